@@ -1,0 +1,3 @@
+from burstsr_cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Burst super-resolution: network, motion, merging, synthesis and scores."""

@@ -1,0 +1,25 @@
+"""The errors that a user can cause, each worded as one short line."""
+
+from pathlib import Path
+
+
+class BurstsrError(Exception):
+    """A job failed for a reason that the message gives."""
+
+
+class UsageError(BurstsrError, ValueError):
+    """The options or arguments make no sense."""
+
+
+class FileError(BurstsrError):
+    def __init__(self, path: Path | str, cause: str):
+        super().__init__(f"{path}: {cause}")
+        self.path, self.cause = path, cause
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror.lower()}"
+    return str(error)

@@ -1,0 +1,23 @@
+"""How long jobs tell their caller what is going on."""
+
+import logging
+
+
+class Reporter:
+    """The library's default: no progress, notes go to the log, and the first bad item raises."""
+
+    def start(self, label: str, total: float | None) -> None:
+        """A phase of `total` units begins."""
+
+    def advance(self, amount: float = 1) -> None:
+        """Units of the current phase are done. Any thread may call this."""
+
+    def note(self, text: str) -> None:
+        logging.getLogger("burstsr").info(text)
+
+    def fail(self, cause: Exception) -> None:
+        """One item of a batch failed. If this returns, the other items go on."""
+        raise cause
+
+
+QUIET = Reporter()
