@@ -1,0 +1,186 @@
+"""Data sets of bursts in PNG files: NTIRE's synthetic ones, BurstSR and RealBSR-RAW."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.formats.challenge import FRAME_NAME, TRUTH_NAME, read_counts, read_frames, to_linear
+from burstsr_cli.engine.formats.listing import entries
+from burstsr_cli.engine.formats.pickles import Metadata, read_metadata
+
+PHONE_FOLDER = re.compile(r"samsung_\d+", re.IGNORECASE)
+SENSOR_NAME = "im_raw.png"
+REALBSR_FRAME = re.compile(r".+_x1_\d+\.png", re.IGNORECASE)
+REALBSR_TRUTH = re.compile(r".+_x4_rgb\.png", re.IGNORECASE)
+METADATA_NAME = re.compile(r"meta_info\.(pkl|json)|.+_x4\.pkl", re.IGNORECASE)
+SPLITS = ("val", "test", "train")
+PHONE_PEAK, DSLR_PEAK = 1023, 16383
+RGB = [0, 1, -1]  # of a burst's planes, and of a camera's three or four levels
+ZOOM = 8  # truth pixels a plane pixel, in the challenges
+SRGB_TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
+
+
+def child(folder: Path, name: str) -> Path:
+    """`folder / name`, in the letter case that it has on disk."""
+    if (folder / name).exists() or not folder.is_dir():
+        return folder / name
+    return next((path for path in folder.iterdir() if path.name.lower() == name.lower()), folder / name)
+
+
+def matching(pattern: re.Pattern[str], paths: Iterable[Path]) -> list[Path]:
+    return [path for path in paths if pattern.fullmatch(path.name)]
+
+
+def metadata_file(image: Path) -> Path | None:
+    return next(iter(matching(METADATA_NAME, entries(image.parent))), None)
+
+
+def metadata_of(image: Path) -> Metadata:
+    if not (path := metadata_file(image)):
+        raise FileError(image, "its metadata (the .pkl file beside it) is missing")
+    return read_metadata(path)
+
+
+def black_levels(image: Path, planes: int) -> np.ndarray:
+    black = metadata_of(image).numbers("black_level", (4,), (planes,))
+    return black[RGB if planes == 3 else slice(None), None, None].astype(np.float32)
+
+
+def light(image: Path, group: str) -> float:
+    """Exposure time x ISO / f-number^2."""
+    metadata = metadata_of(image)
+    keys = [f"{group} {tag}" for tag in ("ExposureTime", "ISOSpeedRatings", "FNumber")]
+    time, iso, f_number = (float(metadata.numbers(key)) for key in keys)
+    if min(time, iso, f_number) <= 0:
+        raise FileError(metadata.path, "exposure time, ISO and f-number must be above 0")
+    return time * iso / f_number**2
+
+
+def view_colours(metadata: Metadata) -> tuple[np.ndarray, np.ndarray]:
+    if "cam2rgb" in metadata.fields:
+        red, blue, overall = (metadata.numbers(f"{name}_gain") for name in ("red", "blue", "rgb"))
+        return np.array([red, 1, blue]) * overall, metadata.numbers("cam2rgb", (3, 3))
+    gains = metadata.numbers("cam_wb", (3,), (4,))[RGB]
+    if gains.min() <= 0:
+        raise FileError(metadata.path, "'cam_wb' must be above 0")
+    if "rgb_xyz_matrix" not in metadata.fields:
+        return gains / gains[1], metadata.numbers("color_matrix", (3, 4), (3, 3))[:, :3]
+    rows = metadata.numbers("rgb_xyz_matrix", (4, 3), (3, 3))
+    rows = rows[rows.any(1)][:3] @ SRGB_TO_XYZ  # the second green's row is empty, and third or last
+    return gains / gains[1], np.linalg.pinv(rows / rows.sum(1, keepdims=True)) if len(rows) == 3 else np.eye(
+        3
+    )
+
+
+@dataclass(frozen=True)
+class StoredBurst:
+    """Where one burst's files are. Only the methods read them."""
+
+    name: str
+    folder: Path
+    frames: tuple[Path, ...] = ()
+    truth: Path | None = None
+
+    @property
+    def track(self) -> Literal["synthetic", "real"]:
+        names = [path.name.lower() for path in (*self.frames[:1], self.truth) if path]
+        real = any(
+            n == SENSOR_NAME or REALBSR_FRAME.fullmatch(n) or REALBSR_TRUTH.fullmatch(n) for n in names
+        )
+        return "real" if real else "synthetic"
+
+    def read(self, count: int | None = None) -> np.ndarray:
+        """The first `count` frames (default: all): float32 (N, 4, h, w), linear R, G, G, B.
+
+        Black is 0 and negatives are kept. A prediction must be on this same scale.
+        """
+        if not (frames := self.frames[:count]):
+            raise FileError(self.folder, "holds no frames")
+        counts = read_frames(frames)
+        if FRAME_NAME.fullmatch(frames[0].name):
+            return to_linear(counts)
+        if REALBSR_FRAME.fullmatch(frames[0].name):
+            return (counts - black_levels(frames[0], 4)) / DSLR_PEAK
+        return (counts - np.stack([black_levels(path, 4) for path in frames])) / PHONE_PEAK
+
+    def read_truth(self) -> np.ndarray:
+        """float32 (3, H, W), linear camera RGB with black at 0. BurstSR's gets the phone's exposure."""
+        if not self.truth:
+            raise FileError(self.folder, "has no truth")
+        counts = read_counts(self.truth, 3)
+        if REALBSR_TRUTH.fullmatch(self.truth.name):
+            return (counts - black_levels(self.truth, 3)) / DSLR_PEAK
+        if self.truth.name.lower() != SENSOR_NAME:
+            return to_linear(counts)
+        if not self.frames:
+            raise FileError(self.folder, "holds no frames, and the truth's exposure depends on them")
+        exposure = light(self.frames[0], "Image") / light(self.truth, "EXIF")
+        return (counts - black_levels(self.truth, 3)) * (exposure / DSLR_PEAK)
+
+    def colours(self, of_truth: bool = False) -> tuple[np.ndarray, np.ndarray] | None:
+        """White-balance gains (3,) and the balanced-camera-to-sRGB matrix (3, 3), where metadata has them.
+
+        They are the frames', unless `of_truth`: BurstSR's truth comes from another camera.
+        """
+        images = [path for path in (*self.frames[:1], self.truth) if path]
+        for image in reversed(images) if of_truth else images:
+            if path := metadata_file(image):
+                return view_colours(read_metadata(path))
+        return None
+
+    def files(self) -> list[Path]:
+        """The frames, the truth and their metadata."""
+        images = [path for path in (*self.frames, self.truth) if path]
+        beside = {path.parent: path for path in images}.values()
+        return images + [file for path in beside if path.parent.is_dir() and (file := metadata_file(path))]
+
+
+def burst_in(folder: Path) -> StoredBurst:
+    """The burst that this folder belongs to. It has neither frames nor truth if there is none."""
+    named = folder.resolve() if folder.name in ("", "..") else folder.absolute()
+    found = entries(folder)
+    if named.parent.name.lower() in ("bursts", "gt"):
+        halves = [child(child(named.parents[1], half), named.name) for half in ("bursts", "gt")]
+        found += [path for half in halves if half != named and half.is_dir() for path in entries(half)]
+    frames = matching(FRAME_NAME, found) or matching(REALBSR_FRAME, found)
+    frames = frames or [child(phone, SENSOR_NAME) for phone in matching(PHONE_FOLDER, found)]
+    truths = [path for path in found if path.name.lower() == TRUTH_NAME] + matching(REALBSR_TRUTH, found)
+    truths += [child(path, SENSOR_NAME) for path in found if path.name.lower() == "canon" and path.is_dir()]
+    if truths and not frames and not truths[0].exists():
+        truths = []  # photos in a folder that happens to be named canon
+    return StoredBurst(named.name, folder, tuple(frames), truths[0] if truths else None)
+
+
+def scan(path: Path, split: str = "val") -> list[StoredBurst]:
+    """Every burst or truth of the set at `path`, with those folders that have lost their files."""
+    if not path.is_dir():
+        return []
+    if (single := burst_in(path)).frames or single.truth:
+        return [single]
+    folders = [folder for folder in entries(path) if folder.is_dir()]
+    by_name = {folder.name.lower(): folder for folder in folders}
+    halves = [by_name[half] for half in ("bursts", "gt") if half in by_name]
+    if merged := {burst.name: burst for half in reversed(halves) for burst in scan(half)}:
+        return list(merged.values())
+    for name in (split, *SPLITS):
+        if name in by_name and (bursts := scan(by_name[name])):
+            return bursts
+    bursts = [burst_in(folder) for folder in folders]
+    patterns = {re.sub(r"\d", "0", burst.name) for burst in bursts if burst.frames or burst.truth}
+    if not patterns and len(folders) == 1 and not folders[0].is_symlink():
+        return scan(folders[0], split)  # the folder that an archive unpacks into
+    return [burst for burst in bursts if re.sub(r"\d", "0", burst.name) in patterns]
+
+
+def find_bursts(path: Path, split: str = "val") -> list[StoredBurst]:
+    """The bursts of a set, given its root, its `bursts/` or `gt/` folder, or one burst's folder.
+
+    A root with splits gives `split`, or else the first it has of val, test and train. Other layouts give [].
+    """
+    bursts = scan(path, split)
+    return bursts if any(burst.frames for burst in bursts) else []

@@ -1,0 +1,78 @@
+"""The result of scoring, in one form for every track."""
+
+import math
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+MAX_DB = 100.0
+
+
+def decibels(mean_square_error: float, peak: float = 1.0) -> float:
+    """PSNR. It stops at `MAX_DB`, beyond what 14 bits resolve, so a perfect image leaves the mean finite."""
+    return -10 * math.log10(max(mean_square_error / peak**2, 10 ** (-MAX_DB / 10)))
+
+
+@dataclass(frozen=True)
+class Column:
+    key: str  # in JSON and CSV
+    title: str
+    unit: str = ""
+    decimals: int = 2
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} ({self.unit})" if self.unit else self.title
+
+    def format(self, value: float) -> str:
+        return f"{value:.{self.decimals}f}"
+
+
+@dataclass(frozen=True)
+class ScoreSheet:
+    track: Literal["synthetic", "real", "wb", "depth"]
+    space: str  # what was compared, as a phrase: "linear camera RGB, peak 1, 40 px border left out"
+    columns: Sequence[Column]  # the first is the metric
+    images: Mapping[str, Sequence[float]]  # by name, a finite value for each column; at least one image
+    lower_is_better: bool = False
+    summary: Mapping[str, float] = field(default_factory=dict)  # more statistics of the metric, by JSON key
+    left_out: Mapping[str, str] = field(default_factory=dict)  # by name, why the metric is undefined there
+    sources: Sequence[Path] = ()  # the files read, which no output may replace
+    pictures: Callable[[str], Mapping[str, np.ndarray]] | None = (
+        None  # name -> caption -> (H, W, 3) uint8 RGB
+    )
+
+    @property
+    def metric(self) -> Column:
+        return self.columns[0]
+
+    @property
+    def means(self) -> list[float]:
+        return [statistics.fmean(values) for values in zip(*self.images.values())]
+
+    def worst_first(self) -> list[str]:
+        return sorted(self.images, key=lambda name: self.images[name][0], reverse=self.lower_is_better)
+
+    def formatted(self, values: Sequence[float]) -> list[str]:
+        return [column.format(value) for column, value in zip(self.columns, values)]
+
+    def to_json(self) -> dict[str, Any]:
+        def keyed(values: Sequence[float]) -> dict[str, float]:
+            return {column.key: float(value) for column, value in zip(self.columns, values)}
+
+        return {
+            "track": self.track,
+            "metric": self.metric.key,
+            "unit": self.metric.unit,
+            "space": self.space,
+            "count": len(self.images),
+            "mean": self.means[0],
+            **{key: float(value) for key, value in self.summary.items()},
+            "means": keyed(self.means),
+            "images": {name: keyed(values) for name, values in self.images.items()},
+            "left_out": dict(self.left_out),
+        }
