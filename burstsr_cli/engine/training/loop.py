@@ -1,0 +1,119 @@
+"""The training loop. Each step's randomness follows from (seed, process, step), so resuming is exact."""
+
+import math
+import time
+
+import numpy as np
+import torch
+
+from burstsr_cli.engine.devices import process_rank
+from burstsr_cli.engine.errors import BurstsrError
+from burstsr_cli.engine.training.optimiser import Optimiser
+from burstsr_cli.engine.training.processes import is_writer, mean_over_processes
+from burstsr_cli.engine.training.run_folder import Progress, RunFolder
+from burstsr_cli.engine.training.step import make_step
+from burstsr_cli.engine.training.task import Task
+
+SAVE_SECONDS = 60
+LOG_ROWS = 1000  # at most about this many, whatever the budget
+MIN_STEPS_BETWEEN_VALIDATIONS = 10
+CUDA_STEPS_BETWEEN_CHECKS = 10  # reading the loss makes the host wait for the GPU
+
+
+class Loop:
+    def __init__(self, task: Task, run: RunFolder):
+        self.task, self.run, self.recipe, self.device = task, run, task.recipe, task.job.device
+        self.optimiser = Optimiser(task)
+        self.progress = run.restore(task, self.optimiser) if run.state.exists() else Progress()
+        self.take_step = make_step(task, self.optimiser)
+
+    def spent(self) -> float:
+        """The share of the budget that is gone."""
+        steps, minutes = self.recipe.steps or math.inf, self.recipe.minutes or math.inf
+        return min(1, max(self.progress.step / steps, self.progress.seconds / 60 / minutes))
+
+    def advance(self) -> tuple[float, torch.Tensor]:
+        """Take one step. Returns its rate and its loss."""
+        step = self.progress.step
+        seeds = np.random.SeedSequence([self.recipe.seed, process_rank()[0], step]).generate_state(2).tolist()
+        torch.default_generator.manual_seed(seeds[0])  # for dropout
+        batch = self.task.batch(step, torch.Generator(self.device).manual_seed(seeds[1]))
+        rate = self.optimiser.set_rate(step, self.spent())
+        loss = self.take_step(tuple(tensor.to(self.device, non_blocking=True) for tensor in batch))
+        self.progress.step += 1
+        return rate, loss
+
+    def require_finite(self, *values: float) -> None:
+        if not all(map(math.isfinite, values)):
+            kept = (
+                f"the last good checkpoint is {self.run.last}"
+                if self.run.last.exists()
+                else "nothing is saved"
+            )
+            raise BurstsrError(
+                f"the loss stopped being finite by step {self.progress.step}; {kept}. Try a lower --rate"
+            )
+
+    def save(self) -> None:
+        self.require_finite(sum(w.sum().item() for w in self.task.model.state_dict().values()))
+        self.run.save(self.task, self.optimiser, self.progress)
+
+    @torch.no_grad()
+    def validate(self) -> None:
+        """Score the model on the log's last row, and keep it if it is the best so far."""
+        task, progress = self.task, self.progress
+        task.model.eval()
+        score = task.validate()
+        self.require_finite(score)
+        step, seconds, rate, loss, _ = progress.log[-1]
+        progress.log[-1] = (step, seconds, rate, loss, round(score, 5))
+        if progress.best is None or (score > progress.best) == task.higher_is_better:
+            progress.best, progress.best_step = score, step
+            self.run.save_model(self.run.best, task)
+        if (picture := task.sample()) is not None:
+            self.run.save_sample(step, picture)
+        self.run.save_curves(progress, task.metric)
+        task.job.reporter.note(f"step {step}, {seconds:.0f} s: loss {loss:.4g}, {task.metric} {score:.4g}")
+        task.model.train()
+
+    def fit(self) -> Progress:
+        progress, reporter = self.progress, self.task.job.reporter
+        stride = CUDA_STEPS_BETWEEN_CHECKS if self.device.type == "cuda" else 1
+        self.task.model.train()
+        reporter.start("training", 1)
+        reporter.advance(before := self.spent())
+        began, saved_at = time.monotonic() - progress.seconds, progress.seconds
+        losses: list[float] = []
+        while before < 1:
+            count = min(stride, (self.recipe.steps or progress.step + stride) - progress.step)
+            totals = torch.zeros(2, device=self.device)
+            for _ in range(count):
+                rate, loss = self.advance()
+                totals[0] += loss / count
+            totals[1] = time.monotonic() - began
+            mean_loss, progress.seconds = mean_over_processes(totals).tolist()
+            self.require_finite(mean_loss)
+            losses.append(mean_loss)
+
+            now = self.spent()
+            rested = progress.step - progress.validated_step >= MIN_STEPS_BETWEEN_VALIDATIONS
+            due = now == 1 or (rested and crosses(before, now, self.recipe.validations))
+            if due or crosses(before, now, LOG_ROWS):
+                row = (round(progress.seconds, 2), float(f"{rate:.4g}"), float(f"{np.mean(losses):.6g}"))
+                progress.log.append((progress.step, *row, None))
+                losses.clear()
+            if due:
+                progress.validated_step = progress.step
+            if is_writer() and (due or progress.seconds - saved_at >= SAVE_SECONDS):
+                if due:
+                    self.validate()
+                self.save()
+                saved_at = progress.seconds
+            reporter.advance(now - before)
+            before = now
+        return progress
+
+
+def crosses(before: float, now: float, parts: int) -> bool:
+    """Whether going from one share of the budget to another enters a new one of its equal `parts`."""
+    return int(now * parts + 1e-9) > int(before * parts + 1e-9)

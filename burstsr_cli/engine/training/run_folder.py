@@ -1,0 +1,111 @@
+"""A run's folder: its recipe, log, curves, sample pictures, checkpoints, and the state to resume from."""
+
+import io
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+from torch import Tensor
+
+from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.formats.documents import encode_yaml
+from burstsr_cli.engine.formats.images import encode_rgb
+from burstsr_cli.engine.formats.listing import entries
+from burstsr_cli.engine.formats.tables import encode_table
+from burstsr_cli.engine.model_files import ModelFile, encode_model
+from burstsr_cli.engine.outputs import write_atomic
+from burstsr_cli.engine.training.optimiser import Optimiser
+from burstsr_cli.engine.training.recipe import Recipe
+from burstsr_cli.engine.training.task import Task
+
+STATE_VERSION = 1
+LOG_COLUMNS = ("step", "seconds", "rate", "loss", "score")
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    seconds: float = 0.0
+    best: float | None = None
+    best_step: int = 0
+    validated_step: int = 0
+    log: list[tuple[int, float, float, float, float | None]] = field(default_factory=list)
+
+
+class RunFolder:
+    def __init__(self, path: Path):
+        self.path = path
+        self.recipe = path / "recipe.yaml"
+        self.state = path / "resume.safetensors"
+        self.best = path / "best.safetensors"
+        self.last = path / "last.safetensors"
+
+    def holds_run(self, resume: bool) -> bool:
+        """Whether there is a run to go on with. Anything else in the way is refused."""
+        if self.recipe.is_file():
+            if not resume:
+                raise FileError(
+                    self.path, "already holds a run; pass --resume to go on, or choose another --out"
+                )
+            return True
+        if self.path.exists() and (not self.path.is_dir() or entries(self.path)):
+            raise FileError(self.path, "exists and is not a training run; choose a new or empty folder")
+        return False
+
+    def begin(self, recipe: Recipe) -> None:
+        write_atomic(self.recipe, encode_yaml(recipe.model_dump(mode="json", exclude_none=True)))
+
+    def save_model(self, path: Path, task: Task) -> None:
+        write_atomic(path, encode_model(task.model.state_dict(), task.kind, task.architecture))
+
+    def save(self, task: Task, optimiser: Optimiser, progress: Progress) -> None:
+        """The state comes last: after a kill before it, the resumed run writes the rest again."""
+        self.save_model(self.last, task)
+        write_atomic(self.path / "log.csv", encode_table(LOG_COLUMNS, progress.log))
+        tensors = {
+            f"{part}:{name}": tensor.detach().cpu().contiguous()
+            for part, named in (("model", task.model.state_dict()), ("optimiser", optimiser.state()))
+            for name, tensor in named.items()
+        }
+        header = {"version": STATE_VERSION, "progress": asdict(progress)}
+        write_atomic(self.state, safetensors.torch.save(tensors, {"burstsr-run": json.dumps(header)}))
+
+    def restore(self, task: Task, optimiser: Optimiser) -> Progress:
+        parts: dict[str, dict[str, Tensor]] = {"model": {}, "optimiser": {}}
+        try:
+            with safetensors.safe_open(self.state, "pt") as file:
+                header = json.loads(file.metadata()["burstsr-run"])
+                if header["version"] > STATE_VERSION:
+                    raise FileError(self.state, "was written by a newer burstsr")
+                for key in file.keys():  # noqa: SIM118 (not a dict)
+                    part, _, name = key.partition(":")
+                    parts[part][name] = file.get_tensor(key)
+            ModelFile(self.state, task.architecture, parts["model"]).load_into(task.model)
+            optimiser.restore(parts["optimiser"])
+            return Progress(**header["progress"])
+        except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise FileError(self.state, f"is damaged; start a new run with --init {self.last}") from error
+
+    def save_sample(self, step: int, picture: np.ndarray) -> None:
+        write_atomic(self.path / "samples" / f"{step:07d}.jpg", encode_rgb(picture, ".jpg"))
+
+    def save_curves(self, progress: Progress, metric: str) -> None:
+        from matplotlib.figure import Figure  # half a second, which only the writing process should pay
+
+        steps, _, _, losses, scores = np.array(progress.log, float).T
+        scored = ~np.isnan(scores)
+        figure = Figure(figsize=(10, 4))
+        figure.subplots_adjust(0.08, 0.13, 0.98, 0.91, wspace=0.2)
+        left, right = figure.subplots(1, 2)
+        left.plot(steps, losses, ".-", markersize=2)
+        left.set(title="training loss", xlabel="step")
+        right.plot(steps[scored], scores[scored], "o-")
+        right.set(title=f"validation {metric}", xlabel="step")
+        figure.savefig(content := io.BytesIO(), format="png")
+        write_atomic(self.path / "curves.png", content.getvalue())
+
+    def save_test(self, errors: Mapping[str, float]) -> None:
+        write_atomic(self.path / "test.csv", encode_table(("name", "error"), errors.items()))

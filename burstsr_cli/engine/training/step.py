@@ -1,0 +1,77 @@
+"""One training step: loss, gradient, update. On CUDA it is compiled, and replayed as one graph."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from burstsr_cli.engine.training.optimiser import Optimiser
+from burstsr_cli.engine.training.processes import is_shared
+from burstsr_cli.engine.training.task import Batch, Task
+
+STEPS_BEFORE_CAPTURE = 11  # DistributedDataParallel rebuilds its buckets and times itself until then
+
+
+class Objective(nn.Module):
+    """A task's loss as a module, so that DistributedDataParallel sees all that it does with the model."""
+
+    def __init__(self, task: Task, compiled: bool):
+        super().__init__()
+        self.model = task.model
+        self.loss = torch.compile(task.loss, dynamic=False) if compiled else task.loss
+
+    def forward(self, *batch: Tensor) -> Tensor:
+        return self.loss(batch)
+
+
+class Replayed:
+    """Takes the first steps as they come, on `stream`, then captures one as a CUDA graph and replays it."""
+
+    def __init__(self, step: Callable[[Batch], Tensor], stream: torch.cuda.Stream):
+        self.step, self.stream = step, stream
+        self.graph = torch.cuda.CUDAGraph()
+        self.calls = 0
+
+    def __call__(self, batch: Batch) -> Tensor:
+        self.calls += 1
+        if self.calls <= STEPS_BEFORE_CAPTURE:
+            torch.cuda.synchronize()
+            with torch.cuda.stream(self.stream):
+                loss = self.step(batch)
+            torch.cuda.synchronize()
+            return loss
+        if self.calls == STEPS_BEFORE_CAPTURE + 1:
+            self.inputs = tuple(tensor.clone() for tensor in batch)
+            with torch.cuda.graph(self.graph, stream=self.stream):
+                self.loss = self.step(self.inputs)
+        torch._foreach_copy_(self.inputs, batch)
+        self.graph.replay()
+        return self.loss
+
+
+def take_step(objective: nn.Module, optimiser: Optimiser, batch: Batch) -> Tensor:
+    objective.zero_grad()
+    loss = objective(*batch)
+    loss.backward()
+    optimiser.step()
+    return loss.detach()
+
+
+def make_step(task: Task, optimiser: Optimiser) -> Callable[[Batch], Tensor]:
+    """A function that trains on one batch and returns its loss."""
+    fast = task.job.device.type == "cuda" and task.static and task.recipe.compile
+
+    def build() -> Callable[[Batch], Tensor]:
+        objective: nn.Module = Objective(task, compiled=fast)
+        if is_shared():
+            objective = DistributedDataParallel(objective, find_unused_parameters=not task.static)
+        return partial(take_step, objective, optimiser)
+
+    if not fast:
+        return build()
+    stream = torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        return Replayed(build(), stream)

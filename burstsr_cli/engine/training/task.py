@@ -1,0 +1,88 @@
+"""What a task brings to the loop: a model, batches, a loss and a validation score."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from burstsr_cli.engine.model_files import ModelFile
+from burstsr_cli.engine.reporting import QUIET, Reporter
+from burstsr_cli.engine.training.recipe import Recipe
+
+Batch = tuple[Tensor, ...]
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the loop has found for a task, from the recipe and the command line."""
+
+    data: list[Path]  # each exists; there may be none
+    device: torch.device
+    reporter: Reporter = QUIET
+    init: ModelFile | None = None  # the loop loads its weights into the task's model
+    network: Callable[[], nn.Module] | None = None  # the user's own, for burst tasks
+
+
+class Task(ABC):
+    """A subclass's `__init__(recipe, job)` opens the data, and sets `model` and `architecture`.
+
+    Every process builds its task after the same `torch.manual_seed`, and the loop moves the model.
+    """
+
+    kind: ClassVar[str]  # the task named in the model file: burst, wb or depth
+    recipe_type: ClassVar[type[Recipe]]
+    metric: ClassVar[str]  # the validation score's name and unit
+    higher_is_better: ClassVar[bool]
+    folds: ClassVar[int] = 0
+
+    model: nn.Module
+    architecture: dict[str, Any]  # the keyword arguments that build `model` again
+    static = (
+        False  # True if batches keep one shape and `loss` never waits for the device: fit for CUDA graphs
+    )
+
+    def __init__(self, recipe: Recipe, job: Job):
+        self.recipe, self.job = recipe, job
+
+    @abstractmethod
+    def batch(self, step: int, generator: torch.Generator) -> Batch:
+        """`recipe.batch` examples; the loop moves them to the device.
+
+        `generator` is on the device, and seeded afresh for each step and process. Resuming is exact as long
+        as the result depends on the arguments alone.
+        """
+
+    @abstractmethod
+    def loss(self, batch: Batch) -> Tensor:
+        """One number to minimise. The task chooses the precision."""
+
+    @abstractmethod
+    def validate(self) -> float:
+        """The score on data that is never trained on. Called in eval mode, without gradients."""
+
+    def sample(self) -> np.ndarray | None:
+        """A picture of how the model does, (H, W, 3) uint8 RGB. Called after `validate`."""
+        return None
+
+    def rate_factor(self, name: str) -> float:
+        """The named parameter's share of the learning rate."""
+        return 1.0
+
+    def is_hidden(self, name: str, weight: Tensor) -> bool:
+        """Whether the `muon` optimiser takes this parameter: matrices other than the thin outer layers'."""
+        return weight.ndim >= 2 and min(weight.shape[:2]) >= 16
+
+    def test(self) -> dict[str, float]:
+        """Each test item's error, by a name unique across folds. Called once, with the best weights."""
+        return {}
+
+    @classmethod
+    def summarise(cls, errors: Mapping[str, float]) -> dict[str, float]:
+        """The figures to print for the test errors of one fold, or of all together."""
+        return {"mean": fmean(errors.values())}

@@ -1,0 +1,19 @@
+"""The tasks that a recipe can name. Each is imported only when it is trained."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from burstsr_cli.engine.training.task import Task
+
+TASKS = {
+    "synthetic": "simulated:SyntheticTask",
+    "handheld": "simulated:HandheldTask",
+    "real": "real:RealTask",
+    "wb": "wb:WbTask",
+    "depth": "depth:DepthTask",
+}
+
+
+def task_class(name: str) -> "type[Task]":
+    return resolve_name(f"{__name__}.{TASKS[name]}")
