@@ -57,9 +57,8 @@ def train_one(
     fresh = not run.state.exists()
     init = read_model(recipe.init, task_type.kind) if fresh and recipe.init != "none" else None
     torch.manual_seed(recipe.seed)
-    task = task_type(
-        recipe, Job([find_dataset(name) for name in recipe.data], device, reporter, init, network)
-    )
+    data = [find_dataset(name) for name in recipe.data]
+    task = task_type(recipe, Job(data, device, run.path, reporter, init, network))
     if init:
         init.load_into(task.model)
     task.model.to(device)

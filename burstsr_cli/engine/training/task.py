@@ -24,6 +24,7 @@ class Job:
 
     data: list[Path]  # each exists; there may be none
     device: torch.device
+    folder: Path  # the run, for any further files that `validate` or `test` write
     reporter: Reporter = QUIET
     init: ModelFile | None = None  # the loop loads its weights into the task's model
     network: Callable[[], nn.Module] | None = None  # the user's own, for burst tasks
