@@ -1,0 +1,1 @@
+"""Fetching and installing the data sets and weights that cannot ship with the package."""

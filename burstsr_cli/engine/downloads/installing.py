@@ -1,0 +1,160 @@
+"""Installing an entry of the catalogue: whole or not at all.
+
+The work is done in the hidden folder `.NAME.partial`. The set takes its own name in one rename, once it
+has been checked, and only then does the config hear of it.
+"""
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+
+from burstsr_cli.engine.config_keys import existing_path, store
+from burstsr_cli.engine.downloads.archives import ArchiveError
+from burstsr_cli.engine.downloads.catalogue import Entry, Source
+from burstsr_cli.engine.downloads.polyhaven import list_panoramas
+from burstsr_cli.engine.downloads.space import check_space
+from burstsr_cli.engine.downloads.transfer import LinkError, expand, fetch
+from burstsr_cli.engine.downloads.unpacking import LayoutError, copy_weights, unpack
+from burstsr_cli.engine.errors import BurstsrError, FileError, UsageError
+from burstsr_cli.engine.folders import user_folder
+from burstsr_cli.engine.formats.documents import encode_json, read_json
+from burstsr_cli.engine.formats.listing import entries
+from burstsr_cli.engine.outputs import digest, stamp
+from burstsr_cli.engine.reporting import QUIET, Reporter
+
+RECEIPT = ".burstsr-download.json"  # marks a folder as complete, and as ours to replace
+
+
+def install(
+    entry: Entry,
+    origins: Sequence[str] = (),
+    parent: Path | None = None,
+    count: int = 10,
+    overwrite: bool = False,
+    reporter: Reporter = QUIET,
+) -> Path:
+    """Install in `parent`/NAME, from `origins` (files, folders, URLs) or else the entry's own sources."""
+    known = existing_path(entry.key)
+    target = (parent or user_folder("data")).absolute() / entry.name
+    if known and not parent and (home := known.parent if entry.weights else known).joinpath(RECEIPT).exists():
+        target = home
+    given = [parse_origin(origin, target) for origin in origins]
+    receipt = {"version": 1, "from": digest([stamp(o) if isinstance(o, Path) else o.url for o in given])}
+    ours = (target / RECEIPT).exists()
+    have: set[str] = set()
+    if not overwrite and (known or ours):
+        place = known or installed_path(entry, target)
+        if ours and entry.api and not given:
+            have = {path.stem for path in entries(target)}
+        elif given and not (ours and read_json(target / RECEIPT) == receipt):
+            raise FileError(place, f"{entry.name} is installed already; pass --overwrite to replace it")
+        if not 0 < len(have) < count:
+            reporter.note(f"{entry.name} is installed already; --overwrite installs it again")
+            if not known:
+                store(entry.key, str(place))
+            return place
+    if target.exists() and not ours and (target.is_file() or any(target.iterdir())):
+        raise FileError(target, "exists, and burstsr did not make it; move it, or choose another --out")
+    if not given and not entry.has_source:
+        raise BurstsrError(f"{entry.name} has no live source. {way_out(entry)}")
+
+    with workshop(target) as work:
+        try:
+            sources = given or own_sources(entry, work, count - len(have), have, reporter)
+            if have and not sources:
+                return target
+            build(entry, sources, work, reporter)
+        except LinkError as error:
+            raise BurstsrError(f"{error}. {way_out(entry)}") from error
+        if have:
+            for path in entries(work / "new"):
+                path.replace(target / path.name)
+        else:
+            (work / "new" / RECEIPT).write_bytes(encode_json(receipt))
+            if target.exists():
+                target.rename(work / "old")
+            (work / "new").rename(target)
+        store(entry.key, str(installed_path(entry, target)))
+    return installed_path(entry, target)
+
+
+def installed_path(entry: Entry, folder: Path) -> Path:
+    return next(folder.glob(f"{entry.name}.*"), folder) if entry.weights else folder
+
+
+def way_out(entry: Entry) -> str:
+    advice = f"Get it by other means, and run `burstsr download {entry.name} --from FILE|URL`."
+    return f"{advice} {entry.hint}".strip()
+
+
+def parse_origin(origin: str, target: Path) -> Source | Path:
+    if re.match(r"(?i)https?://", origin):
+        return Source(url=origin)
+    if "://" in origin:
+        raise UsageError(f"{origin}: --from takes a file, a folder, or an http or https link")
+    if not (path := Path(origin).expanduser()).exists():
+        raise FileError(path, "no such file or folder")
+    if path.resolve().is_relative_to(target.resolve()):
+        raise FileError(path, f"lies in the folder that would be replaced, {target}; move it out first")
+    return path
+
+
+@contextmanager
+def workshop(target: Path) -> Iterator[Path]:
+    """A hidden folder beside `target`, for one run at a time. A failure leaves only the downloads in it."""
+    work = target.with_name(f".{target.name}.partial")
+    try:
+        with filelock.FileLock(work.with_suffix(".lock"), timeout=0):
+            for leftover in ("new", "old"):
+                shutil.rmtree(work / leftover, ignore_errors=True)
+            (work / "new").mkdir(parents=True)
+            try:
+                yield work
+                shutil.rmtree(work)
+            finally:
+                shutil.rmtree(work / "new", ignore_errors=True)
+                if not any(path.stat().st_size for path in work.glob("downloads/*/*")):
+                    shutil.rmtree(work, ignore_errors=True)
+    except filelock.Timeout as error:
+        raise FileError(target, "another burstsr is installing it right now") from error
+
+
+def own_sources(entry: Entry, work: Path, count: int, have: set[str], reporter: Reporter) -> list[Source]:
+    if entry.api:
+        return list_panoramas(entry.api, count, have, reporter)
+    arrived = sum(path.stat().st_size for path in work.glob("downloads/*/*"))
+    check_space(work, 2e6 * (entry.megabytes or 0) - arrived)  # the archives, and what they unpack to
+    return [file for source in entry.sources for file in expand(source)]
+
+
+def build(entry: Entry, sources: Sequence[Source | Path], work: Path, reporter: Reporter) -> None:
+    """Fetch what is remote, and make the checked set in `work`/new."""
+    links: dict[Path, str] = {}
+    files = []
+    for source in sources:
+        if isinstance(source, Path):
+            files.append(source)
+        else:
+            for link in expand(source):
+                files.append(fetch(link, work / "downloads", reporter))
+                links[files[-1]] = link.url
+    try:
+        if not entry.weights:
+            unpack(entry, list(dict.fromkeys(files)), work / "new", reporter)
+        elif len(files) == 1:
+            copy_weights(entry.name, entry.weights, files[0], work / "new")
+        else:
+            raise UsageError(f"{entry.name} is one file, and {len(files)} were given")
+    except ArchiveError as error:
+        if (bad := Path(error.path)) not in links:
+            raise
+        bad.unlink()  # or the next run would take it for a finished download
+        raise LinkError(links[bad], error.cause) from error
+    except LayoutError:
+        for file in links:
+            file.unlink()
+        raise
