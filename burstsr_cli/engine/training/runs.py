@@ -55,7 +55,8 @@ def train_one(
     if network and task_type.kind != "burst":
         raise UsageError("--network is for the burst tasks: synthetic, handheld and real")
     fresh = not run.state.exists()
-    init = read_model(recipe.init, task_type.kind) if fresh and recipe.init != "none" else None
+    start = recipe.init if fresh else run.last
+    init = None if start == "none" else read_model(start, task_type.kind)
     torch.manual_seed(recipe.seed)
     data = [find_dataset(name) for name in recipe.data]
     task = task_type(recipe, Job(data, device, run.path, reporter, init, network))

@@ -26,7 +26,7 @@ class Job:
     device: torch.device
     folder: Path  # the run, for any further files that `validate` or `test` write
     reporter: Reporter = QUIET
-    init: ModelFile | None = None  # the loop loads its weights into the task's model
+    init: ModelFile | None = None  # `--init`, or the run being resumed; the loop loads it into `model`
     network: Callable[[], nn.Module] | None = None  # the user's own, for burst tasks
 
 

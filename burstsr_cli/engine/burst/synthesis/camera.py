@@ -1,0 +1,139 @@
+"""What both kinds of synthetic burst share: their options, their result, and the simulated camera."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, model_validator
+from torch import Tensor
+
+from burstsr_cli.engine.burst.sampling import PLANE_COLOUR
+from burstsr_cli.engine.colour.unprocess import random_gains, random_matrices, unprocess
+from burstsr_cli.engine.dice import Dice
+from burstsr_cli.engine.formats.documents import Strict
+
+MAX_SAMPLES = 100_000_000  # in one burst
+
+
+class Options(Strict):
+    """Lengths are in pixels of the truth. The switches turn steps of the camera off."""
+
+    frames: int = Field(14, ge=1, le=100)
+    size: int = Field(384, ge=32, le=4096)  # the truth's side
+    border: int = Field(24, ge=0, le=512)  # more of the photo all round, for moved frames to see
+    scale: int
+    max_shift: float = Field(ge=0, le=512)
+    max_rotation: float = Field(ge=0, le=180)  # degrees
+    random_ccm: bool = True
+    random_gains: bool = True
+    smoothstep: bool = True
+    gamma: bool = True
+    noise: bool = True
+
+    @property
+    def crop(self) -> int:
+        return self.size + 2 * self.border
+
+    @property
+    def planes(self) -> int:
+        """The side of a frame's four planes."""
+        return self.size // (2 * self.scale)
+
+    @model_validator(mode="after")
+    def fits(self) -> Self:
+        if self.size % (2 * self.scale):
+            raise ValueError(f"size must be a multiple of {2 * self.scale}")
+        if self.frames * 4 * self.planes**2 > MAX_SAMPLES:
+            raise ValueError(f"a burst may hold {MAX_SAMPLES // 10**6} million samples; lower size or frames")
+        return self
+
+
+class ChallengeOptions(Options):
+    scale: int = Field(4, ge=1, le=8)
+    max_shift: float = Field(24, ge=0, le=512)
+    max_rotation: float = Field(1, ge=0, le=180)
+    max_shear: float = Field(0, ge=0, lt=1)
+    max_zoom: float = Field(0, ge=0, le=1)  # natural logarithms, as is the aspect
+    max_aspect: float = Field(0, ge=0, le=1)
+    interpolation: Literal["bilinear", "lanczos"] = "bilinear"
+
+
+class HandheldOptions(Options):
+    size: int = Field(384, ge=48, le=4096)  # LibRaw opens no smaller frame
+    scale: Literal[2] = 2
+    max_shift: float = Field(8, ge=0, le=512)
+    max_rotation: float = Field(0.573, ge=0, le=180)
+
+
+@dataclass(frozen=True)
+class Bursts:
+    """A batch. Values are linear camera RGB, not white-balanced, with black at 0 and white at 1."""
+
+    frames: Tensor  # (B, N, 4, h, w): R, G, G, B planes
+    truth: Tensor  # (B, 3, H, W), lined up with frame 0
+    blurred: Tensor  # the truth as the sensor sees it, which a network's early stages aim at
+    positions: Tensor  # (B, N, 2, 4, h, w): each sample's (x, y) in the truth
+    camera_positions: Tensor  # the same from the camera's motion alone, as a motion estimate would give them
+    matrices: Tensor  # (B, 3, 3): linear sRGB to balanced camera RGB
+    gains: Tensor  # (B, 3), which balance and brighten
+    noise: Tensor  # (B, 2): shot and read, for a variance of shot * value + read
+
+
+def expose(srgb: Tensor, dice: Dice, options: Options) -> tuple[Tensor, Tensor, Tensor]:
+    """A random camera's linear image, its matrices and its gains. The switches change no draw."""
+    matrices, gains = random_matrices(dice), random_gains(dice)
+    if not options.random_ccm:
+        matrices = torch.eye(3, device=dice.device).expand_as(matrices)
+    if not options.random_gains:
+        gains = torch.ones_like(gains)
+    return unprocess(srgb, matrices, gains, options.smoothstep, options.gamma), matrices, gains
+
+
+def rotation(degrees: Tensor) -> Tensor:
+    """(..., 2, 2), as OpenCV turns a picture: anticlockwise with y pointing down."""
+    cos, sin = degrees.deg2rad().cos(), degrees.deg2rad().sin()
+    return torch.stack([cos, sin, -sin, cos], -1).unflatten(-1, (2, 2))
+
+
+def transform(matrix: Tensor, offset: Tensor, points: Tensor) -> Tensor:
+    """`matrix` (B, N, 2, 2) times `points` (2, 4, h, w), plus `offset` (B, N, 2): (B, N, 2, 4, h, w)."""
+    return (matrix @ points.flatten(1) + offset[..., None]).unflatten(-1, points.shape[1:])
+
+
+def look_up(image: Tensor, positions: Tensor, padding: str) -> Tensor:
+    """Each sample's own colour in the square `image`, bilinearly, at `positions` (B, N, 2, 4, h, w)."""
+    grid = (positions * (2 / image.shape[-1])).add_(1 / image.shape[-1] - 1).movedim(2, -1)
+    planes = [
+        F.grid_sample(image[:, colour, None], grid[:, :, plane].flatten(2, 3), "bilinear", padding, False)
+        for plane, colour in enumerate(PLANE_COLOUR)
+    ]
+    return torch.cat(planes, 1).transpose(1, 2).unflatten(-1, positions.shape[-2:])
+
+
+def blur(image: Tensor, taps: Tensor) -> Tensor:
+    """A separable blur, with each image's own `taps` (B, K)."""
+    reach, size = taps.shape[1] // 2, image.shape[-1]
+    weights = (taps / taps.sum(1, keepdim=True)).T[..., None, None, None]
+    image = F.pad(image, (reach,) * 4, mode="replicate")
+    for axis in (-1, -2):
+        total = image.narrow(axis, 0, size) * weights[0]
+        for index in range(1, len(weights)):
+            total.addcmul_(image.narrow(axis, index, size), weights[index])
+        image = total
+    return image
+
+
+def add_noise(
+    clean: Tensor, shot: Tensor, spread: float, dice: Dice, options: Options
+) -> tuple[Tensor, Tensor]:
+    """The noisy frames, and their levels. Read noise follows `shot` (B,), with `spread` in its log."""
+    read = (2.18 * shot.log() + 1.2 + spread * dice.normal()).exp()
+    levels = torch.stack([shot, read], 1) * options.noise
+    shot, read = levels.T[..., None, None, None, None]
+    return torch.addcmul(clean, dice.normal(*clean.shape[1:]), (clean * shot + read).sqrt_()), levels
+
+
+def without_border(image: Tensor, options: Options) -> Tensor:
+    inner = slice(options.border, options.border + options.size)
+    return image[..., inner, inner]

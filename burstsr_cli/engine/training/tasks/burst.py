@@ -1,0 +1,87 @@
+"""What the burst tasks share: the network, or the user's own in its place, and the sample picture."""
+
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from burstsr_cli.engine.burst import custom
+from burstsr_cli.engine.burst.network import MAX_BLOCKS, MAX_WIDTH, BurstNet
+from burstsr_cli.engine.colour.pipeline import Colour, auto_exposure, develop
+from burstsr_cli.engine.errors import FileError, UsageError
+from burstsr_cli.engine.formats.burst_sets import RGB
+from burstsr_cli.engine.pictures import side_by_side
+from burstsr_cli.engine.training.recipe import Recipe
+from burstsr_cli.engine.training.task import Job, Task
+
+SIZES = ("fine", "coarse", "depths")
+OUTER_LAYERS = ("leave.weight", "trust.a.weight", "trust.c.weight")
+
+
+class BurstRecipe(Recipe):
+    fine: int = Field(128, ge=1, le=MAX_WIDTH)  # the width at a quarter of the output's size
+    coarse: int = Field(192, ge=1, le=MAX_WIDTH)  # and at an eighth
+    depths: list[Annotated[int, Field(ge=1)]] = Field([1, 2, 3], min_length=1)  # one for each stage
+    validation_size: int = Field(32, ge=1, le=1024)  # at most this many photos or scenes are set aside
+
+
+class BurstTask(Task):
+    kind = "burst"
+    higher_is_better = True
+    recipe: BurstRecipe
+
+    def __init__(self, recipe: BurstRecipe, job: Job, geometry: dict[str, Any]):
+        """`geometry` holds the network's scale, phase and knee."""
+        super().__init__(recipe, job)
+        if not job.data:
+            raise UsageError("give the training data with --data")
+        if job.init and (job.init.architecture == custom.ARCHITECTURE) != bool(job.network):
+            advice = (
+                "burstsr's own network; leave out --network"
+                if job.network
+                else "a network of your own; name it with --network"
+            )
+            raise FileError(job.init.path, f"holds {advice}")
+        if job.network:
+            self.architecture, self.model = custom.ARCHITECTURE, job.network()
+            return
+        if job.init:
+            self.adopt_sizes(job.init.build(BurstNet))
+        if sum(recipe.depths) > MAX_BLOCKS:
+            raise UsageError(f"depths may sum to {MAX_BLOCKS} at most")
+        self.architecture = geometry | recipe.model_dump(include=set(SIZES))
+        self.model = net = BurstNet(**self.architecture)
+        with torch.no_grad():
+            for stage in net.stages:  # so that training starts near the first guess
+                stage.leave.weight.mul_(0.1)
+                stage.leave.get_parameter("bias").zero_()
+        torch.nn.utils.convert_conv2d_weight_memory_format(net, torch.channels_last)
+
+    def adopt_sizes(self, start: BurstNet) -> None:
+        """Take the sizes of the starting weights, unless the recipe asks for others than the usual ones."""
+        stage = start.stages[0]
+        sizes = (stage.down.in_channels, stage.down.out_channels, [len(each.middle) for each in start.stages])
+        for key, size in zip(SIZES, sizes):
+            if (asked := getattr(self.recipe, key)) not in (size, BurstRecipe.model_fields[key].default):
+                raise UsageError(
+                    f"{self.recipe.init} has {key} = {size}, and the recipe asks for {asked}; "
+                    "--init none starts from scratch"
+                )
+            setattr(self.recipe, key, size)
+
+    def is_hidden(self, name: str, weight: Tensor) -> bool:
+        if self.job.network:
+            return super().is_hidden(name, weight)
+        return weight.ndim == 4 and not name.endswith(OUTER_LAYERS)
+
+
+def comparison(frame: Tensor, result: Tensor, truth: Tensor, colour: Colour) -> np.ndarray:
+    """One frame (4, h, w) beside the result and the truth (3, H, W)."""
+    enlarged = F.interpolate(frame[None, RGB], truth.shape[1:])[0]
+    images = {"one frame": enlarged, "merged": result, "truth": truth}
+    linear = {caption: image.permute(1, 2, 0).contiguous().cpu().numpy() for caption, image in images.items()}
+    exposure = auto_exposure(linear["truth"], colour)
+    return side_by_side({caption: develop(image, colour, exposure) for caption, image in linear.items()})

@@ -1,0 +1,164 @@
+"""The `synthetic` and `handheld` tasks: bursts are made from photos on the training device, at every step."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import ClassVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from burstsr_cli.engine.burst.affine import align, realign
+from burstsr_cli.engine.burst.custom import run_custom
+from burstsr_cli.engine.burst.metrics import BORDER, inner
+from burstsr_cli.engine.burst.synthesis import handheld
+from burstsr_cli.engine.burst.synthesis.camera import ChallengeOptions, HandheldOptions, Options
+from burstsr_cli.engine.burst.synthesis.single import make_bursts, random_crop
+from burstsr_cli.engine.colour.pipeline import Colour
+from burstsr_cli.engine.devices import autocast
+from burstsr_cli.engine.dice import Dice, seeded
+from burstsr_cli.engine.errors import UsageError
+from burstsr_cli.engine.formats.photos import find_photos
+from burstsr_cli.engine.scores import decibels
+from burstsr_cli.engine.training import views
+from burstsr_cli.engine.training.lettering import add_signs
+from burstsr_cli.engine.training.pool import Pool, set_aside
+from burstsr_cli.engine.training.task import Batch, Job
+from burstsr_cli.engine.training.tasks.burst import BurstRecipe, BurstTask, comparison
+
+POOL_PHOTOS = 256
+TILE_MARGIN = 16  # room to turn a view; with it, Zurich's 448 px photos still need no enlarging
+EDGE = 16  # pixels at the result's edge, which count for less
+EARLY_STAGES_WEIGHT = 0.1
+VALIDATION_SIDE, LEAST_VALIDATION_BURSTS = 384, 4
+
+
+class SimulatedRecipe(BurstRecipe):
+    synthesis: Options
+    knee: float | None = Field(None, gt=0)
+    short_share: float = Field(0.15, ge=0, le=1)  # of bursts, cut to fewer frames
+    lettering_share: float = Field(0.13, ge=0, le=1)  # of photos, with signs drawn on them
+
+
+class SyntheticRecipe(SimulatedRecipe):
+    synthesis: ChallengeOptions = ChallengeOptions()
+    true_motion: bool = False  # in training; validation always estimates it
+
+
+class HandheldRecipe(SimulatedRecipe):
+    synthesis: HandheldOptions = HandheldOptions()
+
+
+def log_error(error: Tensor) -> Tensor:
+    """The batch's mean log MSE: minimising it maximises the mean PSNR."""
+    squares = error.square()
+    return (0.8 * inner(squares, EDGE).mean((1, 2, 3)) + 0.2 * squares.mean((1, 2, 3)) + 1e-6).log().mean()
+
+
+class SimulatedTask(BurstTask):
+    metric = "PSNR (dB)"
+    phase: ClassVar[float]
+    recipe: SimulatedRecipe
+
+    def __init__(self, recipe: SimulatedRecipe, job: Job):
+        options = recipe.synthesis
+        if options.scale not in (2, 4) or options.size % 8 or options.planes < 8 or options.size <= 2 * EDGE:
+            raise UsageError("synthesis: scale must be 2 or 4, and size a multiple of 8, from 64 up")
+        super().__init__(recipe, job, {"scale": options.scale, "phase": self.phase, "knee": recipe.knee})
+        self.static = not job.network
+        self.tile = options.crop + TILE_MARGIN
+
+        groups: dict[str, list[Path]] = {}
+        for photo in dict.fromkeys(photo for source in job.data for photo in find_photos(source, "train")):
+            groups.setdefault(photo.name, []).append(photo)
+        if len(groups) < 2:  # photos that differ only in their folders
+            groups = {str(k): [photo] for k, photo in enumerate(*groups.values())}
+        checked = options.model_copy(update={"size": VALIDATION_SIDE})
+        photos, held = set_aside(
+            groups,
+            lambda path: views.load_patch(path, checked.crop, np.random.default_rng(0)),
+            recipe.validation_size,
+            job.reporter,
+        )
+        job.reporter.note(f"photos: {len(photos)} to train on, {len(held)} to validate on")
+        self.pool = Pool(photos, self.load, POOL_PHOTOS, recipe, job.reporter)
+        self.validation = []
+        for number in range(max(len(held), min(LEAST_VALIDATION_BURSTS, recipe.validation_size))):
+            generator = seeded(number)
+            made = make_bursts(
+                random_crop(held[number % len(held)], checked.crop, generator), generator, checked
+            )
+            colour = Colour(made.gains[0].numpy(), made.matrices[0].inverse().numpy())
+            self.validation.append((made.frames, made.camera_positions, made.truth, colour))
+
+    def load(self, path: Path, rng: np.random.Generator) -> np.ndarray:
+        patch = views.load_patch(path, self.tile, rng)
+        if rng.random() < self.recipe.lettering_share:
+            return add_signs(views.random_window(patch, self.tile + 128, rng), rng)
+        return patch
+
+    def batch(self, step: int, generator: torch.Generator) -> Batch:
+        options, rng = self.recipe.synthesis, np.random.default_rng(generator.initial_seed())
+        tiles = views.cut_tiles(self.pool.draw(step, rng), self.tile, rng, self.job.device)
+        made = make_bursts(views.random_views(tiles, options.crop, generator), generator, options)
+        dice, frames = Dice(generator, len(tiles)), options.frames
+        count = torch.where(
+            dice.chance(self.recipe.short_share, 1), dice.uniform(1, frames, 1).floor(), frames
+        )
+        usable = (torch.arange(frames, device=dice.device) < count).float()[..., None, None, None]
+        return made.frames, usable, made.camera_positions, made.blurred, made.truth
+
+    def estimates_motion(self) -> bool:
+        return False
+
+    def merge(self, frames: Tensor, usable: Tensor, positions: Tensor) -> list[Tensor]:
+        """The result, after the early stages' images if the network is ours and is training."""
+        scale, estimate = self.recipe.synthesis.scale, self.estimates_motion() and not self.job.network
+        if estimate:
+            positions = torch.compiler.disable(align)(frames, scale, self.phase)  # Inductor cannot lower it
+        with autocast(self.job.device):
+            if self.job.network:
+                return [run_custom(self.model, frames, scale)]
+            return self.model(frames, positions, usable, realign if estimate else None)[0]
+
+    def error_weight(self, result: Tensor) -> Tensor | float:
+        return 1.0
+
+    def loss(self, batch: Batch) -> Tensor:
+        frames, usable, positions, blurred, truth = batch
+        *early, result = self.merge(frames, usable, positions)
+        weight = self.error_weight(result.detach())
+        guidance = sum(log_error((image - blurred) * weight) for image in early)
+        return log_error((result - truth) * weight) + EARLY_STAGES_WEIGHT * guidance
+
+    def validate(self) -> float:
+        scores = []
+        for *tensors, colour in reversed(self.validation):
+            frames, positions, truth = (tensor.to(self.job.device) for tensor in tensors)
+            result = self.merge(frames, torch.ones_like(frames[..., :1, :1, :1]), positions)[-1]
+            scores.append(decibels(inner(result.clamp(0, 1) - truth, BORDER).square().mean().item()))
+            self.shown = frames[0, 0], result[0], truth[0], colour
+        return fmean(scores)
+
+    def sample(self) -> np.ndarray:
+        return comparison(*self.shown)
+
+
+class SyntheticTask(SimulatedTask):
+    recipe_type = SyntheticRecipe
+    phase = 0.0
+    recipe: SyntheticRecipe
+
+    def estimates_motion(self) -> bool:
+        return not (self.recipe.true_motion and self.model.training)
+
+
+class HandheldTask(SimulatedTask):
+    recipe_type = HandheldRecipe
+    phase = handheld.PHASE
+
+    def error_weight(self, result: Tensor) -> Tensor:
+        """Errors count as they would after a gamma curve, so that the dark parts get their share."""
+        return 0.4 * (F.avg_pool2d(result, 3, 1, 1, count_include_pad=False).clamp(min=0) + 0.002).rsqrt()
