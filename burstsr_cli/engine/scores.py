@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -41,7 +41,7 @@ class ScoreSheet:
     lower_is_better: bool = False
     summary: Mapping[str, float] = field(default_factory=dict)  # more statistics of the metric, by JSON key
     left_out: Mapping[str, str] = field(default_factory=dict)  # by name, why the metric is undefined there
-    sources: Sequence[Path] = ()  # the files read, which no output may replace
+    sources: Iterable[Path] = ()  # the files read, which no output may replace
     pictures: Callable[[str], Mapping[str, np.ndarray]] | None = (
         None  # name -> caption -> (H, W, 3) uint8 RGB
     )
@@ -59,6 +59,16 @@ class ScoreSheet:
 
     def formatted(self, values: Sequence[float]) -> list[str]:
         return [column.format(value) for column, value in zip(self.columns, values)]
+
+    def totals(self) -> list[tuple[str, str]]:
+        """The summary for people, as labels and values."""
+        figures = [(f"{column.title}, mean", column, mean) for column, mean in zip(self.columns, self.means)]
+        figures[1:1] = [
+            (key.replace("_", " ").capitalize(), self.metric, x) for key, x in self.summary.items()
+        ]
+        count = f"{len(self.images)}" + (f", and {len(self.left_out)} left out" if self.left_out else "")
+        lines = [(label, f"{column.format(x)} {column.unit}".strip()) for label, column, x in figures]
+        return [*lines, ("Images", count)]
 
     def to_json(self) -> dict[str, Any]:
         def keyed(values: Sequence[float]) -> dict[str, float]:

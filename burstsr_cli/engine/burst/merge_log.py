@@ -1,5 +1,6 @@
 """What `infer` remembers for `submit`: its last output folder, and how fast it filled each folder."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -10,6 +11,8 @@ from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.folders import user_folder
 from burstsr_cli.engine.formats.documents import encode_json, read_json, validate
 from burstsr_cli.engine.outputs import digest, write_atomic
+
+CLOCK_SLACK = 2  # seconds: FAT rounds file times this much
 
 
 class MergeRecord(BaseModel):
@@ -35,9 +38,11 @@ def record_merge(folder: Path, seconds_per_burst: float | None, device: str, mod
             write_atomic(record_path(folder), encode_json(record.model_dump()))
 
 
-def recall_merge(folder: Path | None = None) -> MergeRecord | None:
-    """The run that filled `folder`, or the last run of all."""
+def recall_merge(folder: Path | None = None, files: Iterable[Path] = ()) -> MergeRecord | None:
+    """The last run of all, or the one that filled `folder`, unless one of its `files` has changed since."""
     path = record_path(folder)
     with suppress(FileError, OSError):
-        return validate(MergeRecord, read_json(path), path)
+        recorded = path.stat().st_mtime + CLOCK_SLACK
+        if all(file.stat().st_mtime <= recorded for file in files):
+            return validate(MergeRecord, read_json(path), path)
     return None

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from burstsr_cli.engine.colour.pipeline import Colour, camera_to_srgb
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.challenge import FRAME_NAME, TRUTH_NAME, read_counts, read_frames, to_linear
 from burstsr_cli.engine.formats.listing import entries
@@ -17,12 +18,13 @@ PHONE_FOLDER = re.compile(r"samsung_\d+", re.IGNORECASE)
 SENSOR_NAME = "im_raw.png"
 REALBSR_FRAME = re.compile(r".+_x1_\d+\.png", re.IGNORECASE)
 REALBSR_TRUTH = re.compile(r".+_x4_rgb\.png", re.IGNORECASE)
+SENSOR_COUNTS = re.compile(rf"im_raw\.png|{REALBSR_FRAME.pattern}|{REALBSR_TRUTH.pattern}", re.IGNORECASE)
+REAL_TEST_2022 = re.compile(r"realworld.test.2022|track2.2022.test.set", re.IGNORECASE)
 METADATA_NAME = re.compile(r"meta_info\.(pkl|json)|.+_x4\.pkl", re.IGNORECASE)
 SPLITS = ("val", "test", "train")
 PHONE_PEAK, DSLR_PEAK = 1023, 16383
 RGB = [0, 1, -1]  # of a burst's planes, and of a camera's three or four levels
 ZOOM = 8  # truth pixels a plane pixel, in the challenges
-SRGB_TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
 
 
 def child(folder: Path, name: str) -> Path:
@@ -61,20 +63,21 @@ def light(image: Path, group: str) -> float:
     return time * iso / f_number**2
 
 
-def view_colours(metadata: Metadata) -> tuple[np.ndarray, np.ndarray]:
+def view_colours(metadata: Metadata) -> Colour:
     if "cam2rgb" in metadata.fields:
-        red, blue, overall = (metadata.numbers(f"{name}_gain") for name in ("red", "blue", "rgb"))
-        return np.array([red, 1, blue]) * overall, metadata.numbers("cam2rgb", (3, 3))
-    gains = metadata.numbers("cam_wb", (3,), (4,))[RGB]
+        gains = np.array([metadata.numbers("red_gain"), 1, metadata.numbers("blue_gain")])
+        matrix = metadata.numbers("cam2rgb", (3, 3))
+    else:
+        gains = metadata.numbers("cam_wb", (3,), (4,))[RGB]
+        if "rgb_xyz_matrix" in metadata.fields:
+            rows = metadata.numbers("rgb_xyz_matrix", (4, 3), (3, 3))
+            rows = rows[rows.any(1)][:3]  # the second green's row is empty, and is the third or the last
+            matrix = camera_to_srgb(rows) if np.linalg.matrix_rank(rows) == 3 else np.eye(3)
+        else:
+            matrix = metadata.numbers("color_matrix", (3, 4), (3, 3))[:, :3]
     if gains.min() <= 0:
-        raise FileError(metadata.path, "'cam_wb' must be above 0")
-    if "rgb_xyz_matrix" not in metadata.fields:
-        return gains / gains[1], metadata.numbers("color_matrix", (3, 4), (3, 3))[:, :3]
-    rows = metadata.numbers("rgb_xyz_matrix", (4, 3), (3, 3))
-    rows = rows[rows.any(1)][:3] @ SRGB_TO_XYZ  # the second green's row is empty, and third or last
-    return gains / gains[1], np.linalg.pinv(rows / rows.sum(1, keepdims=True)) if len(rows) == 3 else np.eye(
-        3
-    )
+        raise FileError(metadata.path, "its white-balance gains must be above 0")
+    return Colour(gains / gains[1], matrix if matrix.any() else np.eye(3))
 
 
 @dataclass(frozen=True)
@@ -88,11 +91,12 @@ class StoredBurst:
 
     @property
     def track(self) -> Literal["synthetic", "real"]:
-        names = [path.name.lower() for path in (*self.frames[:1], self.truth) if path]
-        real = any(
-            n == SENSOR_NAME or REALBSR_FRAME.fullmatch(n) or REALBSR_TRUTH.fullmatch(n) for n in names
-        )
-        return "real" if real else "synthetic"
+        images = (*self.frames[:1], self.truth)
+        if any(path and SENSOR_COUNTS.fullmatch(path.name) for path in images):
+            return "real"
+        # The real test set of 2022 is stored like a synthetic one, so only its name tells.
+        above = self.folder.absolute().parts[-3:-1]
+        return "real" if not self.truth and any(map(REAL_TEST_2022.fullmatch, above)) else "synthetic"
 
     def read(self, count: int | None = None) -> np.ndarray:
         """The first `count` frames (default: all): float32 (N, 4, h, w), linear R, G, G, B.
@@ -122,11 +126,8 @@ class StoredBurst:
         exposure = light(self.frames[0], "Image") / light(self.truth, "EXIF")
         return (counts - black_levels(self.truth, 3)) * (exposure / DSLR_PEAK)
 
-    def colours(self, of_truth: bool = False) -> tuple[np.ndarray, np.ndarray] | None:
-        """White-balance gains (3,) and the balanced-camera-to-sRGB matrix (3, 3), where metadata has them.
-
-        They are the frames', unless `of_truth`: BurstSR's truth comes from another camera.
-        """
+    def colours(self, of_truth: bool = False) -> Colour | None:
+        """How to view the frames, or the truth, which in BurstSR comes from another camera."""
         images = [path for path in (*self.frames[:1], self.truth) if path]
         for image in reversed(images) if of_truth else images:
             if path := metadata_file(image):
@@ -184,3 +185,9 @@ def find_bursts(path: Path, split: str = "val") -> list[StoredBurst]:
     """
     bursts = scan(path, split)
     return bursts if any(burst.frames for burst in bursts) else []
+
+
+def require_bursts(path: Path, split: str = "val") -> list[StoredBurst]:
+    if not (bursts := find_bursts(path, split)):
+        raise FileError(path, "holds no bursts in the layout of the synthetic sets, BurstSR or RealBSR-RAW")
+    return bursts
