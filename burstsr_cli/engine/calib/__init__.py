@@ -1,0 +1,1 @@
+"""Camera calibration data and its perceptual measure (Hold-Geoffroy et al. 2023)."""

@@ -1,0 +1,106 @@
+"""Writing crops and their records. Panoramas are decoded, and crops drawn and encoded, side by side."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from burstsr_cli.engine.calib.contact_sheet import contact_sheet
+from burstsr_cli.engine.calib.planning import Job
+from burstsr_cli.engine.calib.rendering import crop
+from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.formats.images import encode_rgb, to_float, to_integers
+from burstsr_cli.engine.formats.panoramas import HDR_SUFFIXES, panorama_width, read_panorama
+from burstsr_cli.engine.outputs import Outputs, identity
+from burstsr_cli.engine.parallel import cores, thread_map
+from burstsr_cli.engine.reporting import Reporter
+
+PREVIEW_NAME = "preview.jpg"
+
+
+def make_crops(
+    jobs: Sequence[Job],
+    inputs: Sequence[Path],
+    out: Path,
+    reporter: Reporter,
+    preview: bool = False,
+    overwrite: bool = False,
+    workers: int | None = None,
+) -> int:
+    """Write each job's picture and record into the folder `out`. Returns how many were written."""
+    widths = readable_widths(jobs, reporter)
+    jobs = [job for job in jobs if job.panorama in widths]
+    outputs = Outputs(out, inputs, "calib crops", overwrite)
+    waiting: dict[Path, list[Job]] = {}
+    for job in jobs:
+        outputs.settings = job.record  # so a change to one record does not disown the other crops
+        if outputs.wanted(targets(job, out), [job.panorama]):
+            waiting.setdefault(job.panorama, []).append(job)
+    outputs.note_skipped(reporter)
+    outputs.settings = "contact sheet"
+    if preview and jobs:
+        outputs.wanted([out / PREVIEW_NAME])
+
+    def write(item: tuple[np.ndarray, Job]) -> None:
+        panorama, job = item
+        picture, *record = targets(job, out)
+        outputs.write(picture, encode_crop(crop(panorama, job.record.camera), picture.suffix))
+        for path in record:
+            outputs.write(path, job.record.encode())
+        reporter.advance()
+
+    def loaded_jobs() -> Iterator[tuple[np.ndarray, Job]]:
+        for path, panorama in zip(waiting, load_ahead({path: widths[path] for path in waiting}, workers)):
+            if isinstance(panorama, Exception):
+                reporter.fail(panorama)
+                reporter.advance(len(waiting[path]))
+                del widths[path]
+            else:
+                yield from ((panorama, job) for job in waiting[path])
+
+    reporter.start("Cropping", sum(map(len, waiting.values())))
+    written = sum(1 for _ in thread_map(write, loaded_jobs(), workers))
+    if preview and (made := [job.record for job in jobs if job.panorama in widths]):
+        outputs.write(out / PREVIEW_NAME, encode_rgb(contact_sheet(made, out), ".jpg"))
+    return written
+
+
+def targets(job: Job, out: Path) -> list[Path]:
+    """The picture, and its record unless that is the very file being replayed."""
+    picture = out / job.record.name
+    record = picture.with_suffix(".json")
+    in_place = job.source and identity(job.source) == identity(record)
+    return [picture] if in_place and job.record.original else [picture, record]
+
+
+def readable_widths(jobs: Sequence[Job], reporter: Reporter) -> dict[Path, int]:
+    widths = {}
+    for path in dict.fromkeys(job.panorama for job in jobs):
+        try:
+            widths[path] = panorama_width(path)
+        except (FileError, OSError) as error:
+            reporter.fail(error)
+    return widths
+
+
+def load_ahead(widths: dict[Path, int], workers: int | None) -> Iterator[np.ndarray | Exception]:
+    """Each panorama or its error, in order, with as many in decoding at once as memory allows."""
+
+    def load(path: Path) -> np.ndarray | Exception:
+        try:
+            return read_panorama(path)
+        except (FileError, OSError) as error:
+            return error
+
+    bytes_each = [
+        w * w // 2 * (30 if path.suffix.lower() in HDR_SUFFIXES else 12) for path, w in widths.items()
+    ]
+    room = psutil.virtual_memory().available // (4 * max(bytes_each, default=1))
+    return thread_map(load, widths, min(room, workers or cores())) if room else map(load, widths)
+
+
+def encode_crop(picture: np.ndarray, suffix: str) -> bytes:
+    if picture.dtype == np.uint16 and suffix.lower() in (".jpg", ".jpeg", ".webp"):
+        picture = to_integers(to_float(picture))
+    return encode_rgb(picture, suffix)
