@@ -9,7 +9,7 @@ from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.challenge import SCALE, read_counts
 from burstsr_cli.engine.formats.listing import entries
 
-PREVIEW_ENDING = "-preview"
+PREVIEW_ENDING = ".preview"
 NAMES_SHOWN = 5
 
 

@@ -58,17 +58,19 @@ class Unpickler(pickle._Unpickler):
         return dict if name == "OrderedDict" else type(name, (Record,), {})
 
 
+def to_bytes(content: Any) -> bytes:
+    return content.args[0].encode("latin-1") if isinstance(content, Record) else content  # protocol 2: text
+
+
 def from_buffer(content: Any, dtype: Record) -> np.ndarray:
-    if isinstance(content, Record):  # protocol 2 keeps bytes as text
-        content = content.args[0].encode("latin-1")
-    return np.frombuffer(content, dtype.state[1] + dtype.args[0])
+    return np.frombuffer(to_bytes(content), dtype.state[1] + dtype.args[0])
 
 
 def from_storage(
     storage: Record, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
 ) -> np.ndarray:
     """A torch storage is five pickles, which are stepped over, then a count and the values."""
-    stream = io.BytesIO(storage.args[0])
+    stream = io.BytesIO(to_bytes(storage.args[0]))
     words = {word for _ in range(5) for _, word, _ in pickletools.genops(stream)}
     (size,) = (size for kind, size in (("Float", 4), ("Double", 8)) if f"torch {kind}Storage" in words)
     return np.ndarray(shape, f"<f{size}", stream.read()[8:], offset * size, [size * step for step in strides])
