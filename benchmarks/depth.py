@@ -1,0 +1,145 @@
+"""Depth denoising against tuned classical filters, on real Kinect frames, and against the clock.
+
+python benchmarks/depth.py table [MODEL...] | sensors | kinect | speed
+"""
+
+import sys
+from itertools import product
+
+import cv2
+import numpy as np
+from scipy import ndimage
+from skimage.restoration import denoise_tv_chambolle
+from yardsticks import DATA, prototype_seconds, seconds
+
+from burstsr_cli.engine.depth.denoising import BUNDLED_MODEL, denoise, load_denoiser
+from burstsr_cli.engine.depth.scenes import render_scene
+from burstsr_cli.engine.depth.scoring import depth_errors
+from burstsr_cli.engine.depth.sensor import Sensor
+from burstsr_cli.engine.formats.depth import in_metres, read_depth
+
+SENSORS = {
+    "Kinect": Sensor(),
+    "Kinect, no jitter": Sensor(jitter=0),
+    "Kinect, blended edges": Sensor(mixes=True),
+    "Kinect, grainy": Sensor(grain=1.5, jitter_grain=1.5),
+    "Kinect, 4x the noise": Sensor(noise=0.006, jitter=1),
+    "even 10 mm noise": Sensor(noise=0.01, growth=0, step=0, jitter=0),
+}
+PATCH = 48
+
+
+def frames(name, units=None):
+    return [in_metres(read_depth(path), units) for path in sorted((DATA / "depth" / name).glob("*.png"))]
+
+
+def simulate(sensor):
+    truths = frames("clean", 5000)
+    return [sensor.read(truth, np.random.default_rng(seed)) for seed, truth in enumerate(truths)], truths
+
+
+def errors(results, truths):
+    """Mean error, RMSE and PSNR, each averaged over the frames."""
+    scores = [depth_errors(*pair) for pair in zip(results, truths)]
+    return [np.mean([score[key] for score in scores]) for key in ("mae_mm", "rmse_mm", "psnr")]
+
+
+def bilateral(image, inverse, reach, space):
+    return (
+        1 / cv2.bilateralFilter(1 / image, -1, reach / 6, space)
+        if inverse
+        else cv2.bilateralFilter(image, -1, reach, space)
+    )
+
+
+BASELINES = {
+    "bilateral": (
+        bilateral,
+        list(product([0, 1], [0.015, 0.03, 0.06, 0.12, 0.25, 0.6, 2], [0.7, 1.3, 2.2, 3.5, 5.5])),
+    ),
+    "median": (ndimage.median_filter, [(3,), (5,), (7,), (9,)]),
+    "total variation": (denoise_tv_chambolle, [(weight,) for weight in (0.01, 0.02, 0.04, 0.08, 0.16, 0.32)]),
+}
+
+
+def tuned(name, noisy, truths):
+    """A filter's best figure in each column, tuned on the test frames themselves. Holes are filled for it."""
+    run, grid = BASELINES[name]
+    filled = [
+        image[*ndimage.distance_transform_edt(image == 0, return_distances=False, return_indices=True)]
+        for image in noisy
+    ]
+    rows = [errors([run(a, *settings) * (b > 0) for a, b in zip(filled, noisy)], truths) for settings in grid]
+    print(f"{name}: least mean error at {grid[np.argmin(rows, 0)[0]]}", file=sys.stderr)
+    return [*np.min(rows, 0)[:2], np.max(rows, 0)[2]]
+
+
+def table(*models):
+    noisy, truths = simulate(Sensor())
+    rows = {"noisy": errors(noisy, truths)} | {name: tuned(name, noisy, truths) for name in BASELINES}
+    for model in BUNDLED_MODEL, *models:
+        rows[model] = errors([denoise(image, model=model) for image in noisy], truths)
+    for name, row in rows.items():
+        print("| {} | {:.2f} | {:.1f} | {:.2f} |".format(name, *row))
+
+
+def sensors():
+    for name, sensor in SENSORS.items():
+        noisy, truths = simulate(sensor)
+        rows = errors(noisy, truths), tuned("bilateral", noisy, truths), errors(map(denoise, noisy), truths)
+        print(f"| {name} |", *(f"{mean:.2f} / {rmse:.1f} |" for mean, rmse, _ in rows))
+    print("clean input moves by {:.3f} mm, RMSE {:.2f}".format(*errors(map(denoise, truths), truths)))
+
+
+def plane_residual(patch):
+    """RMS distance in mm, along the ray, from the best plane. A plane is linear in inverse depth."""
+    basis = np.column_stack([*np.indices(patch.shape).reshape(2, -1), np.ones(patch.size)])
+    plane = 1 / (basis @ np.linalg.lstsq(basis, 1 / patch.ravel())[0])
+    return 1000 * np.sqrt(np.mean((plane - patch.ravel()) ** 2))
+
+
+def kinect():
+    flat, shifts, kept = [], [], []
+    for before in frames("kinect"):
+        after = denoise(before)
+        shifts.append(1000 * (after - before)[before > 0].mean())
+        for top, left in product(*(range(0, side - PATCH + 1, PATCH) for side in before.shape)):
+            old, new = (image[top : top + PATCH, left : left + PATCH] for image in (before, after))
+            if old.all() and plane_residual(old) < 2.5 * old.mean() ** 2:  # within about one disparity step
+                steps = (1000 * np.diff(image, 2).std() for image in (old, new))
+                flat.append((plane_residual(old), plane_residual(new), *steps, 1000 * (new - old).mean()))
+        edges = (np.abs(np.diff(before)) > 0.2) & (before[:, 1:] * before[:, :-1] > 0)
+        jumps = ndimage.maximum_filter(np.abs(np.diff(after)) * (after[:, 1:] * after[:, :-1] > 0), 3)
+        kept += list(jumps[edges] > 0.8 * np.abs(np.diff(before))[edges])
+    old, new, rough, smooth, shift = np.transpose(flat)
+    print(f"{len(flat)} flat patches: residual {old.mean():.2f} -> {new.mean():.2f} mm")
+    print(f"second differences {rough.mean():.2f} -> {smooth.mean():.3f} mm")
+    print(f"a patch moves by {shift.mean():+.3f} mm on average, at most {np.abs(shift).max():.2f}")
+    print(f"a frame moves by at most {np.abs(shifts).max():.2f} mm")
+    print(f"{np.mean(kept):.1%} of jumps over 20 cm keep 80% of their height, within a pixel")
+
+
+def speed():
+    net, frame = load_denoiser(), frames("kinect")[0]
+    ours, prototype = seconds(lambda: denoise(frame, model=net), 7), prototype_seconds()
+    print(f"640 x 480: {ours:.3f} s, {ours / prototype:.2f}x the prototype's challenge burst")
+
+
+def cases(folder):
+    rng = np.random.default_rng(0)
+    frame = (1000 * Sensor().read(render_scene(rng, 480, 640), rng)).astype(np.uint16)
+    for count in 1, 10:
+        (folder / f"depth{count}").mkdir()
+        for index in range(count):
+            cv2.imwrite(str(folder / f"depth{count}/{index}.png"), np.roll(frame, index, 1))
+        yield (
+            "denoise",
+            f"{count} x 640 x 480",
+            ["denoise", folder / f"depth{count}", "--out", folder / f"clean{count}"],
+        )
+    for image in frame, np.tile(frame, (3, 4))[:, :2136]:
+        yield "denoise()", f"{image.shape[1]} x {len(image)}", lambda image=image: denoise(image)
+
+
+if __name__ == "__main__":
+    {"table": table, "sensors": sensors, "kinect": kinect, "speed": speed}[sys.argv[1]](*sys.argv[2:])

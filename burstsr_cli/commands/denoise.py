@@ -1,0 +1,59 @@
+"""`burstsr denoise`: clean depth maps."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from burstsr_cli import terminal
+from burstsr_cli.commands import options
+
+
+def denoise(
+    depth: Annotated[
+        list[Path], typer.Argument(help="Depth maps (16- or 8-bit PNG, TIFF, PFM, .npy), or folders of them.")
+    ],
+    out: Annotated[Path, typer.Option("--out", "-o", help="A folder, or a file name for one map.")],
+    strength: Annotated[
+        float, typer.Option(help="The prior's weight: 0 changes nothing, 0.25 is gentle, 4 is strong.")
+    ] = 1,
+    fill: Annotated[bool, typer.Option("--fill", help="Fill the holes too.")] = False,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Also write NAME.preview.png: lit surfaces, before and after.")
+    ] = False,
+    units: Annotated[
+        str | None,
+        typer.Option(
+            help="mm, cm, m, or the units in a metre (5000 for TUM), for the figures printed. "
+            "Default: mm for integers, m for floats.",
+            autocompletion=lambda: ["mm", "cm", "m"],
+        ),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="A model file or a training run. Default: the bundled model.")
+    ] = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Clean a depth camera's frames, and keep their edges, holes, format and units.
+
+    Example: burstsr denoise depth/ --out clean/ --preview
+    """
+    from burstsr_cli.engine.depth.batch import denoise_files
+    from burstsr_cli.engine.settings import find_dataset
+
+    inputs = [find_dataset(name) for name in depth]
+    with terminal.progress() as reporter:
+        for path, summary in denoise_files(
+            inputs,
+            out,
+            strength=strength,
+            fill=fill,
+            preview=preview,
+            units=units,
+            model=model,
+            device=device,
+            overwrite=overwrite,
+            reporter=reporter,
+        ):
+            terminal.say(f"{path}: {summary}")

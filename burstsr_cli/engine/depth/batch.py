@@ -1,0 +1,85 @@
+"""Denoising files."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from burstsr_cli.engine.depth.denoising import check_strength, denoise, find_denoiser, load_denoiser
+from burstsr_cli.engine.depth.shading import shaded_panels
+from burstsr_cli.engine.errors import FileError, UsageError
+from burstsr_cli.engine.formats.depth import (
+    DEPTH_SUFFIXES,
+    PREVIEW_ENDING,
+    encode_depth,
+    find_depth_files,
+    in_metres,
+    parse_units,
+    read_depth,
+)
+from burstsr_cli.engine.formats.images import encode_rgb
+from burstsr_cli.engine.formats.listing import distinct_names
+from burstsr_cli.engine.outputs import Outputs, stamp
+from burstsr_cli.engine.parallel import run_batch
+from burstsr_cli.engine.reporting import QUIET, Reporter
+
+
+def plan_targets(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
+    """Each map's output. An earlier run's results, in a folder inside an input, are not inputs."""
+    files, place = find_depth_files(inputs), out.resolve()
+    if not any(path.resolve().is_relative_to(place) for path in inputs):
+        files = [file for file in files if not file.resolve().is_relative_to(place)] or files
+    if out.suffix.lower() in DEPTH_SUFFIXES and not out.is_dir():
+        if len(files) > 1:
+            raise UsageError(f"--out must be a folder for {len(files)} depth maps, not the file {out}")
+        return {files[0]: out}
+    if out.is_file():
+        raise FileError(out, "exists and is not a folder")
+    return {file: out / (name + file.suffix) for file, name in zip(files, distinct_names(files))}
+
+
+def summarise(before: np.ndarray, after: np.ndarray) -> str:
+    """What was done to a map, from its depths in metres."""
+    if not (valid := before > 0).any():
+        return "has no readings"
+    moved, distance = np.abs(after - before)[valid].mean(), before[valid].mean()
+    filled = np.count_nonzero(after) - np.count_nonzero(before)
+    text = f"readings at {distance:.3g} m moved by {1000 * moved:.1f} mm on average"
+    return f"{text}, {filled} filled in" if filled else text
+
+
+def denoise_files(
+    inputs: Sequence[Path],
+    out: Path,
+    *,
+    strength: float = 1,
+    fill: bool = False,
+    preview: bool = False,
+    units: str | None = None,
+    model: str | Path | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+    reporter: Reporter = QUIET,
+) -> Iterator[tuple[Path, str]]:
+    """Clean files, and those under folders, into `out`. Yields each new file with a line about it."""
+    check_strength(strength)
+    per_metre, targets, model = parse_units(units), plan_targets(inputs, out), find_denoiser(model)
+    net = load_denoiser(model, device)
+    outputs = Outputs(out, [*targets, model], (stamp(model), strength, fill), overwrite)
+
+    def clean(file: Path) -> str | None:
+        target = targets[file]
+        picture = target.with_name(target.stem + PREVIEW_ENDING)
+        if not outputs.wanted([target, picture] if preview else [target], [file]):
+            return None
+        depth = read_depth(file)
+        result = denoise(depth, strength=strength, fill=fill, model=net)
+        outputs.write(target, encode_depth(result, target))
+        if preview:
+            outputs.write(picture, encode_rgb(shaded_panels({"before": depth, "after": result}), ".png"))
+        return summarise(in_metres(depth, per_metre), in_metres(result, per_metre))
+
+    for file, summary in run_batch("denoising", clean, list(targets), reporter, workers=1):
+        if summary:
+            yield targets[file], summary
+    outputs.note_skipped(reporter)

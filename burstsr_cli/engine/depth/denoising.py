@@ -1,0 +1,91 @@
+"""Cleaning one depth map."""
+
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from burstsr_cli.engine.depth.filling import fill_holes
+from burstsr_cli.engine.depth.guide import GRID
+from burstsr_cli.engine.depth.network import DepthNet, Frames
+from burstsr_cli.engine.depth.survey import Survey, survey
+from burstsr_cli.engine.devices import pick_device
+from burstsr_cli.engine.errors import UsageError
+from burstsr_cli.engine.formats.depth import NO_READING, flaw, readings
+from burstsr_cli.engine.model_files import default_model, find_model, read_model
+
+BUNDLED_MODEL = "depth-experts"
+TILE = 1024  # pixels, without the margin
+MAX_STRENGTH = 100
+
+
+def find_denoiser(model: str | Path | None = None) -> Path:
+    """A bundled model, a model file or a training run; by default the config's, or else the bundled one."""
+    return find_model(model or default_model("depth", BUNDLED_MODEL))
+
+
+def load_denoiser(model: str | Path | None = None, device: str | torch.device = "auto") -> DepthNet:
+    return read_model(find_denoiser(model), "depth").build(DepthNet).to(pick_device(device))
+
+
+def spans(length: int, tile: int, margin: int) -> list[tuple[slice, slice, slice]]:
+    """For each tile along one axis: what it reads, what it yields, and where that lies in what it reads."""
+    count = max(1, -(-(length - 2 * margin) // tile))
+    size = -(-length // (count * GRID)) * GRID
+    result = []
+    for start in range(0, length, size):
+        first, end = max(start - margin, 0), min(start + size, length)
+        result.append((slice(first, end + margin), slice(start, end), slice(start - first, end - first)))
+    return result
+
+
+@torch.inference_mode()
+def solve(net: DepthNet, frame: Survey, strength: float = 1, tile: int = TILE) -> np.ndarray:
+    """The clean inverse depth. Tiles overlap by all that the model can see, so they leave no trace."""
+    if net.plan.line_search:  # it compares the energy of the whole frame
+        tile = max(frame.inverse.shape)
+    margin = -(-net.reach // GRID) * GRID
+    result = np.empty_like(frame.inverse)
+    for tiles in product(*(spans(length, tile, margin) for length in result.shape)):
+        read, yielded, within = zip(*tiles)
+        surface, _ = net(Frames.of([frame], read).to(net.log_gains.device), strength)
+        result[yielded] = surface[0, 0].cpu().numpy()[within]
+    return np.where(result > 0, result, frame.inverse)
+
+
+def denoise(
+    depth: np.ndarray,
+    *,
+    strength: float = 1,
+    fill: bool = False,
+    model: str | Path | DepthNet | None = None,
+    device: str | torch.device = "auto",
+) -> np.ndarray:
+    """Clean (H, W) depth, of integers or floats in any unit. The result has the same shape, type and unit.
+
+    Holes (0 or less, 65535, nan, infinity) keep their value unless `fill` is set. `strength` weighs the
+    prior: 0 changes nothing, and more than 1 smooths more. `model` is a name, a path or a loaded model.
+    """
+    depth = np.asarray(depth)
+    if cause := flaw(depth):
+        raise UsageError(cause)
+    check_strength(strength)
+    net = model if isinstance(model, DepthNet) else load_denoiser(model, device)
+    frame = survey(readings(depth))
+    inverse = solve(net, frame, strength) if strength else frame.inverse
+    if fill:
+        inverse = fill_holes(inverse)
+    changed = inverse != frame.inverse
+    values = frame.distance / inverse[changed].astype(np.float64)
+    if depth.dtype.kind != "f":  # a reading must not round to a hole
+        values = np.clip(np.rint(values), 1, np.iinfo(depth.dtype).max)
+        values[values == NO_READING] -= 1
+    result = depth.copy()
+    result[changed.reshape(depth.shape)] = values
+    return result
+
+
+def check_strength(strength: float) -> None:
+    if not 0 <= strength <= MAX_STRENGTH:
+        raise UsageError(f"the strength must be from 0 to {MAX_STRENGTH}, not {strength}")
