@@ -80,7 +80,7 @@ def train(
     from burstsr_cli.engine.training.recipe import parse_setting
 
     named = {"steps": steps, "minutes": minutes, "batch": batch, "rate": rate, "init": init, "fold": fold}
-    given = {**named, "seed": seed, "data": data and [str(path) for path in data]}
+    given = {**named, "seed": seed, "data": list(map(str, data)) if data else None}
     overrides = dict(map(parse_setting, settings or [])) | {k: v for k, v in given.items() if v is not None}
     with terminal.progress() as display:
         outcome = runs.train(

@@ -12,12 +12,17 @@ from burstsr_cli.engine.training.optimiser import Optimiser
 from burstsr_cli.engine.training.processes import is_writer, mean_over_processes
 from burstsr_cli.engine.training.run_folder import Progress, RunFolder
 from burstsr_cli.engine.training.step import make_step
-from burstsr_cli.engine.training.task import Task
+from burstsr_cli.engine.training.task import Batch, Task
 
-SAVE_SECONDS = 60
+SAVE_SECONDS = 60  # and more often at the start
 LOG_ROWS = 1000  # at most about this many, whatever the budget
 MIN_STEPS_BETWEEN_VALIDATIONS = 10
 CUDA_STEPS_BETWEEN_CHECKS = 10  # reading the loss makes the host wait for the GPU
+
+
+def crosses(before: float, now: float, parts: int) -> bool:
+    """Whether going from one share of the budget to another enters a new one of its equal `parts`."""
+    return now == 1 or int(now * parts + 1e-9) > int(before * parts + 1e-9)
 
 
 class Loop:
@@ -26,6 +31,7 @@ class Loop:
         self.optimiser = Optimiser(task)
         self.progress = run.restore(task, self.optimiser) if run.state.exists() else Progress()
         self.take_step = make_step(task, self.optimiser)
+        self.batch: Batch = ()
 
     def spent(self) -> float:
         """The share of the budget that is gone."""
@@ -38,33 +44,23 @@ class Loop:
         seeds = np.random.SeedSequence([self.recipe.seed, process_rank()[0], step]).generate_state(2).tolist()
         torch.default_generator.manual_seed(seeds[0])  # for dropout
         batch = self.task.batch(step, torch.Generator(self.device).manual_seed(seeds[1]))
+        self.batch = tuple(tensor.to(self.device, non_blocking=True) for tensor in batch)
         rate = self.optimiser.set_rate(step, self.spent())
-        loss = self.take_step(tuple(tensor.to(self.device, non_blocking=True) for tensor in batch))
         self.progress.step += 1
-        return rate, loss
+        return rate, self.take_step(self.batch)
 
-    def require_finite(self, *values: float) -> None:
-        if not all(map(math.isfinite, values)):
-            kept = (
-                f"the last good checkpoint is {self.run.last}"
-                if self.run.last.exists()
-                else "nothing is saved"
-            )
+    def require_finite(self, value: float) -> None:
+        if not math.isfinite(value):
+            kept = f"; the last good checkpoint is {self.run.last}" if self.run.last.exists() else ""
             raise BurstsrError(
-                f"the loss stopped being finite by step {self.progress.step}; {kept}. Try a lower --rate"
+                f"the loss stopped being finite by step {self.progress.step}{kept}. "
+                "Try a new run with a lower --rate"
             )
 
-    def save(self) -> None:
-        self.require_finite(sum(w.sum().item() for w in self.task.model.state_dict().values()))
-        self.run.save(self.task, self.optimiser, self.progress)
-
-    @torch.no_grad()
     def validate(self) -> None:
         """Score the model on the log's last row, and keep it if it is the best so far."""
         task, progress = self.task, self.progress
-        task.model.eval()
-        score = task.validate()
-        self.require_finite(score)
+        self.require_finite(score := task.validate())
         step, seconds, rate, loss, _ = progress.log[-1]
         progress.log[-1] = (step, seconds, rate, loss, round(score, 5))
         if progress.best is None or (score > progress.best) == task.higher_is_better:
@@ -74,7 +70,21 @@ class Loop:
             self.run.save_sample(step, picture)
         self.run.save_curves(progress, task.metric)
         task.job.reporter.note(f"step {step}, {seconds:.0f} s: loss {loss:.4g}, {task.metric} {score:.4g}")
-        task.model.train()
+
+    @torch.no_grad()
+    def save(self, validate: bool) -> None:
+        """The last update may have ruined the model, so it must give a finite result before it is kept."""
+        if validate:
+            self.progress.validated_step = self.progress.step
+        if not is_writer():
+            return
+        self.task.model.eval()
+        if validate:
+            self.validate()
+        else:
+            self.require_finite(self.task.loss(self.batch).item())
+        self.task.model.train()
+        self.run.save(self.task, self.optimiser, self.progress)
 
     def fit(self) -> Progress:
         progress, reporter = self.progress, self.task.job.reporter
@@ -97,23 +107,17 @@ class Loop:
 
             now = self.spent()
             rested = progress.step - progress.validated_step >= MIN_STEPS_BETWEEN_VALIDATIONS
-            due = now == 1 or (rested and crosses(before, now, self.recipe.validations))
-            if due or crosses(before, now, LOG_ROWS):
+            validate = now < 1 and rested and crosses(before, now, self.recipe.validations)
+            save = validate or (now < 1 and progress.seconds - saved_at >= min(SAVE_SECONDS, saved_at / 2))
+            if save or crosses(before, now, LOG_ROWS):
                 row = (round(progress.seconds, 2), float(f"{rate:.4g}"), float(f"{np.mean(losses):.6g}"))
                 progress.log.append((progress.step, *row, None))
                 losses.clear()
-            if due:
-                progress.validated_step = progress.step
-            if is_writer() and (due or progress.seconds - saved_at >= SAVE_SECONDS):
-                if due:
-                    self.validate()
-                self.save()
+            if save:
+                self.save(validate)
                 saved_at = progress.seconds
             reporter.advance(now - before)
             before = now
+        if progress.validated_step < progress.step:
+            self.save(validate=True)
         return progress
-
-
-def crosses(before: float, now: float, parts: int) -> bool:
-    """Whether going from one share of the budget to another enters a new one of its equal `parts`."""
-    return int(now * parts + 1e-9) > int(before * parts + 1e-9)

@@ -29,7 +29,7 @@ def set_aside(
 ) -> tuple[list[Item], list[Loaded]]:
     """The items to train on, and one loaded item from each of a few whole groups, to validate on.
 
-    The choice follows from the groups' names, so a fine-tuned model has not seen its validation items either.
+    The choice follows from the groups' names, so every run on this data sets the same ones aside.
     """
     names = sorted(groups, key=lambda name: zlib.crc32(ascii(name).encode()))
     wanted = min(most, max(1, int(len(names) * VALIDATION_SHARE)))

@@ -50,7 +50,8 @@ def train_one(
     device: torch.device,
     network: Callable[[], nn.Module] | None,
     reporter: Reporter,
-) -> tuple[Progress, dict[str, float]]:
+) -> tuple[Progress, str, dict[str, float]]:
+    """Returns how the run went, the validation score's name, and the test errors."""
     task_type = task_class(recipe.task)
     if network and task_type.kind != "burst":
         raise UsageError("--network is for the burst tasks: synthetic, handheld and real")
@@ -76,7 +77,7 @@ def train_one(
             if errors := task.test():
                 run.save_test(errors)
     wait_for_all()
-    return progress, errors
+    return progress, task.metric, errors
 
 
 def train(
@@ -108,8 +109,8 @@ def train(
         if plan.fold == "all" and is_writer():
             run.begin(plan)
         for folder, part in plans.items():
-            runs[folder.path], found = train_one(part, folder, chosen, network, reporter)
+            runs[folder.path], metric, found = train_one(part, folder, chosen, network, reporter)
             errors.update(found)
     if errors and plan.fold == "all":
         run.save_test(errors)
-    return Outcome(task_type.metric, runs, task_type.summarise(errors) if errors else {})
+    return Outcome(metric, runs, task_type.summarise(errors) if errors else {})

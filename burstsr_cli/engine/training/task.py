@@ -38,10 +38,10 @@ class Task(ABC):
 
     kind: ClassVar[str]  # the task named in the model file: burst, wb or depth
     recipe_type: ClassVar[type[Recipe]]
-    metric: ClassVar[str]  # the validation score's name and unit
     higher_is_better: ClassVar[bool]
     folds: ClassVar[int] = 0
 
+    metric: str  # the validation score's name and unit
     model: nn.Module
     architecture: dict[str, Any]  # the keyword arguments that build `model` again
     static = (
@@ -61,7 +61,7 @@ class Task(ABC):
 
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor:
-        """One number to minimise. The task chooses the precision."""
+        """One number to minimise, in the task's precision. Also called in eval mode, without gradients."""
 
     @abstractmethod
     def validate(self) -> float:

@@ -34,6 +34,9 @@ EDGE = 16  # pixels at the result's edge, which count for less
 EARLY_STAGES_WEIGHT = 0.1
 VALIDATION_SIDE, LEAST_VALIDATION_BURSTS = 384, 4
 
+# Inductor cannot lower these. They still run inside the step's CUDA graph.
+eager_align, eager_realign = torch.compiler.disable(align), torch.compiler.disable(realign)
+
 
 class SimulatedRecipe(BurstRecipe):
     synthesis: Options
@@ -43,12 +46,12 @@ class SimulatedRecipe(BurstRecipe):
 
 
 class SyntheticRecipe(SimulatedRecipe):
-    synthesis: ChallengeOptions = ChallengeOptions()
+    synthesis: ChallengeOptions = Field({}, validate_default=True)
     true_motion: bool = False  # in training; validation always estimates it
 
 
 class HandheldRecipe(SimulatedRecipe):
-    synthesis: HandheldOptions = HandheldOptions()
+    synthesis: HandheldOptions = Field({}, validate_default=True)
 
 
 def log_error(error: Tensor) -> Tensor:
@@ -71,10 +74,9 @@ class SimulatedTask(BurstTask):
         self.tile = options.crop + TILE_MARGIN
 
         groups: dict[str, list[Path]] = {}
-        for photo in dict.fromkeys(photo for source in job.data for photo in find_photos(source, "train")):
-            groups.setdefault(photo.name, []).append(photo)
-        if len(groups) < 2:  # photos that differ only in their folders
-            groups = {str(k): [photo] for k, photo in enumerate(*groups.values())}
+        for source in job.data:
+            for photo in find_photos(source, "train"):
+                groups.setdefault(photo.relative_to(source.parent).as_posix(), []).append(photo)
         checked = options.model_copy(update={"size": VALIDATION_SIDE})
         photos, held = set_aside(
             groups,
@@ -117,11 +119,11 @@ class SimulatedTask(BurstTask):
         """The result, after the early stages' images if the network is ours and is training."""
         scale, estimate = self.recipe.synthesis.scale, self.estimates_motion() and not self.job.network
         if estimate:
-            positions = torch.compiler.disable(align)(frames, scale, self.phase)  # Inductor cannot lower it
+            positions = eager_align(frames, scale, self.phase)
         with autocast(self.job.device):
             if self.job.network:
                 return [run_custom(self.model, frames, scale)]
-            return self.model(frames, positions, usable, realign if estimate else None)[0]
+            return self.model(frames, positions, usable, eager_realign if estimate else None)[0]
 
     def error_weight(self, result: Tensor) -> Tensor | float:
         return 1.0
