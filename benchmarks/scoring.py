@@ -126,9 +126,7 @@ def flow(folder):
         decibels = [-10 * aligned_error(prediction, truth, frame, each)[0].log10().item() for each in flows]
         gaps.append(np.subtract(decibels[1:], decibels[0]))
     for name, gap in zip(("built-in flow", "no flow"), np.transpose(gaps)):
-        print(
-            f"{name} less true flow, {len(gap)} photos: mean {gap.mean():+.2f} dB, {gap.min():+.2f} to {gap.max():+.2f}"
-        )
+        print(f"{name} less true flow: mean {gap.mean():+.2f} dB, {gap.min():+.2f} to {gap.max():+.2f}")
 
 
 if __name__ == "__main__":

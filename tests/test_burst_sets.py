@@ -96,8 +96,12 @@ def test_the_dataset_feeds_a_loader(tmp_path):
 
 
 def test_published_files(data):
-    assert light(data / "burstsr/canon/im_raw.png", "EXIF") == pytest.approx(100 / 50 / 18**2)
-    assert light(data / "burstsr/samsung_00/im_raw.png", "Image") == pytest.approx(171e-4 / 1.7**2)
+    assert light(read_metadata(data / "burstsr/canon/meta_info.pkl"), "EXIF") == pytest.approx(
+        100 / 50 / 18**2
+    )
+    assert light(read_metadata(data / "burstsr/samsung_00/meta_info.pkl"), "Image") == pytest.approx(
+        171e-4 / 1.7**2
+    )
     (burstsr,) = find_bursts(data / "burstsr")
     assert burstsr.read_truth().mean() == pytest.approx(0.0226, abs=1e-4)
     assert burstsr.colours().gains == pytest.approx([2.1333, 1, 1.3281], abs=1e-4)

@@ -57,6 +57,8 @@ def check_submission(folder: Path, bursts_at: Path | None = None, reporter: Repo
         raise FileError(folder, f"holds files that belong to no burst of the set: {some_of(extra)}")
 
     def check(name: str) -> None:
+        if not name.isprintable():
+            raise FileError(files[name], "its name is not plain text, which an archive needs")
         planes = [official.side // ZOOM] * 2 if official else bursts[name].read(1).shape[2:]
         read_prediction(files[name], tuple(ZOOM * side for side in planes))
 

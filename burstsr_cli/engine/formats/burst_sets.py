@@ -48,14 +48,13 @@ def metadata_of(image: Path) -> Metadata:
     return read_metadata(path)
 
 
-def black_levels(image: Path, planes: int) -> np.ndarray:
-    black = metadata_of(image).numbers("black_level", (4,), (planes,))
+def black_levels(metadata: Metadata, planes: int) -> np.ndarray:
+    black = metadata.numbers("black_level", (4,), (planes,))
     return black[RGB if planes == 3 else slice(None), None, None].astype(np.float32)
 
 
-def light(image: Path, group: str) -> float:
+def light(metadata: Metadata, group: str) -> float:
     """Exposure time x ISO / f-number^2."""
-    metadata = metadata_of(image)
     keys = [f"{group} {tag}" for tag in ("ExposureTime", "ISOSpeedRatings", "FNumber")]
     time, iso, f_number = (float(metadata.numbers(key)) for key in keys)
     if min(time, iso, f_number) <= 0:
@@ -109,22 +108,22 @@ class StoredBurst:
         if FRAME_NAME.fullmatch(frames[0].name):
             return to_linear(counts)
         if REALBSR_FRAME.fullmatch(frames[0].name):
-            return (counts - black_levels(frames[0], 4)) / DSLR_PEAK
-        return (counts - np.stack([black_levels(path, 4) for path in frames])) / PHONE_PEAK
+            return (counts - black_levels(metadata_of(frames[0]), 4)) / DSLR_PEAK
+        return (counts - np.stack([black_levels(metadata_of(path), 4) for path in frames])) / PHONE_PEAK
 
     def read_truth(self) -> np.ndarray:
         """float32 (3, H, W), linear camera RGB with black at 0. BurstSR's gets the phone's exposure."""
         if not self.truth:
             raise FileError(self.folder, "has no truth")
         counts = read_counts(self.truth, 3)
-        if REALBSR_TRUTH.fullmatch(self.truth.name):
-            return (counts - black_levels(self.truth, 3)) / DSLR_PEAK
-        if self.truth.name.lower() != SENSOR_NAME:
+        if not SENSOR_COUNTS.fullmatch(self.truth.name):
             return to_linear(counts)
-        if not self.frames:
-            raise FileError(self.folder, "holds no frames, and the truth's exposure depends on them")
-        exposure = light(self.frames[0], "Image") / light(self.truth, "EXIF")
-        return (counts - black_levels(self.truth, 3)) * (exposure / DSLR_PEAK)
+        camera, exposure = metadata_of(self.truth), 1.0
+        if self.truth.name.lower() == SENSOR_NAME:
+            if not self.frames:
+                raise FileError(self.folder, "holds no frames, and the truth's exposure depends on them")
+            exposure = light(metadata_of(self.frames[0]), "Image") / light(camera, "EXIF")
+        return (counts - black_levels(camera, 3)) * (exposure / DSLR_PEAK)
 
     def colours(self, of_truth: bool = False) -> Colour | None:
         """How to view the frames, or the truth, which in BurstSR comes from another camera."""
