@@ -128,6 +128,7 @@ def test_a_method_is_scored_in_the_studys_terms(score, tmp_path, text):
         ("60.0", "1.05", "looks like radians"),
         ("60.0", "nan", "not a number"),
         ("60.0", "200", "line 3: no camera"),
+        ("hfov,distortion\nb-1,0,0,180", 'f_px,distortion\nb-1,0,0,"1,137"', "1.137 px does not fit"),
         ("distortion", "k1", "has no distortion"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -83,7 +84,7 @@ def items_by_name(files: list[Path], reporter: Reporter) -> dict[str, Item]:
     reporter.start("Reading cameras", len(files))
     for file in files:
         for written, item in read_items(file):
-            path = PureWindowsPath(written)
+            path = PureWindowsPath(unicodedata.normalize("NFC", written))
             name = path.stem if path.suffix.lower() in (*CROP_SUFFIXES, ".json") else path.name
             if not name or items.setdefault(name, item) is not item:
                 raise item.error(f"'{name}' is given twice" if name else "the name is empty")
@@ -96,29 +97,35 @@ def study_terms(item: Item, truth: Item) -> list[float]:
     xi, roll = item.number("distortion"), math.degrees(item.angle("roll"))
     if "midpoint" in item.keys and "hfov" in item.keys:
         return [item.number("midpoint"), roll, field_of_view(item), xi]
-    sized = item if "width" in item.keys or "width" not in truth.keys else truth
-    width, height = round(sized.number("width")), round(sized.number("height"))
+    pitch = 0 if "midpoint" in item.keys else item.angle("pitch")
+    if not (abs(xi) < 100 and xi + math.cos(pitch) > 0):
+        raise item.error("with this pitch and distortion there is no horizon")
+    width, height = size(item if "width" in item.keys or "width" not in truth.keys else truth)
+    camera = Camera(width, height, focal_length(item, width, xi), pitch=pitch, distortion=xi)
+    midpoint = item.number("midpoint") if "midpoint" in item.keys else camera.midpoint
+    return [midpoint, roll, math.degrees(camera.hfov), xi]
+
+
+def size(item: Item) -> tuple[int, int]:
+    width, height = item.number("width"), item.number("height")
+    if not all(side >= 1 and side.is_integer() for side in (width, height)):
+        raise item.error(f"{width:g} x {height:g} is not a size in pixels")
+    return int(width), int(height)
+
+
+def focal_length(item: Item, width: int, xi: float) -> float:
+    """In pixels."""
     if "f_px" in item.keys:
         f_px = item.number("f_px")
     elif "focal_mm" in item.keys:
         f_px = item.number("focal_mm") * width / FILM_WIDTH
     elif "hfov" in item.keys:
-        f_px = focal_for_angle(math.radians(field_of_view(item)), width, xi)
+        return focal_for_angle(math.radians(field_of_view(item)), width, xi)
     else:
         raise item.error("has no f_px, focal_length_35mm_eq or hfov")
-    if not all(1e-3 < length < 1e9 for length in (width, height, f_px)):
-        raise item.error("the width, the height and the focal length must be positive")
-    if "midpoint" in item.keys:
-        return [
-            item.number("midpoint"),
-            roll,
-            math.degrees(Camera(width, height, f_px, distortion=xi).hfov),
-            xi,
-        ]
-    camera = Camera(width, height, f_px, pitch=item.angle("pitch"), distortion=xi)
-    if not (abs(xi) < 100 and xi + math.cos(camera.pitch) > 0):
-        raise item.error("with this pitch and distortion there is no horizon")
-    return [camera.midpoint, roll, math.degrees(camera.hfov), xi]
+    if not 0.01 < f_px / width < 1e6:  # catches 1,137 written for 1137
+        raise item.error(f"a focal length of {f_px:g} px does not fit a picture {width} px wide")
+    return f_px
 
 
 def field_of_view(item: Item) -> float:

@@ -5,6 +5,7 @@ the view, and each filters its patch for its own shrink factor, which varies wit
 """
 
 import math
+from functools import cache
 
 import cv2
 import numpy as np
@@ -13,9 +14,10 @@ from burstsr_cli.engine.calib.camera import Camera
 from burstsr_cli.engine.errors import UsageError
 
 MAX_SIDE = 16000
-TILE, SMALLEST_TILE = 256, 16
-TOLERANCE = 0.005  # panorama pixels by which an interpolated position may be off
-UNEVEN = 1.3  # a tile whose shrink factor varies more than this is split
+TILE = 512
+SMALLEST_TILE = 0.12  # focal lengths
+TOLERANCE = 0.005  # how far an interpolated position may be off, in panorama or view pixels: the larger
+UNEVEN = 1.4  # a tile whose shrink factor varies more than this is split
 MAX_PATCH_WIDTH = 32000  # OpenCV's remap ends at 32767
 MAX_STRETCH = 8  # how much harder rows are filtered than columns, near a pole
 LOBES = 3
@@ -67,12 +69,13 @@ def draw_tile(panorama: np.ndarray, camera: Camera, tile: np.ndarray, left: int,
         columns, rows = ((np.arange(-1, -(-side // step) + 1) + 0.5) * step - 0.5 for side in (width, height))
         return positions(camera, left + columns, top + rows, panorama.shape)
 
-    step = 16 if max(height, width) > 2 * SMALLEST_TILE else 1
+    step = 1 << (max(height, width) // 16).bit_length()
     grid = lattice(step)
     slopes = np.diff(grid, axis=1)[:, :, 1:], np.diff(grid, axis=2)[:, 1:]
-    shrink = np.maximum(np.hypot(*slopes).reshape(2, -1) / step, 1)
+    shrink = np.maximum(np.hypot(*slopes).reshape(2, -1) / step, 1)  # across and down the panorama
     shrink[0] = np.minimum(shrink[0], MAX_STRETCH * shrink[1])
-    uneven = (shrink.max(1) > UNEVEN * shrink.min(1)).any() and max(height, width) > SMALLEST_TILE
+    large = max(height, width) > max(SMALLEST_TILE * camera.f_px, 8)
+    uneven = large and (shrink.max(1) > UNEVEN * shrink.min(1)).any()
     if uneven or (np.ptp(grid[0]) > MAX_PATCH_WIDTH and height * width > 1):
         for row, end_row in halves(height):
             for column, end_column in halves(width):
@@ -82,7 +85,7 @@ def draw_tile(panorama: np.ndarray, camera: Camera, tile: np.ndarray, left: int,
     # Arctangents would be most of the work. Interpolation is off by an eighth of the second difference.
     error = sum(np.abs(np.diff(slope, axis=axis)).max() for axis, slope in enumerate(slopes, 1)) / 8
     coarsest = step
-    while step > 1 and error > TOLERANCE:
+    while step > 1 and error > TOLERANCE * shrink.min():
         step, error = step // 2, error / 4
     grid = grid if step == coarsest else lattice(step)
 
@@ -110,8 +113,8 @@ def filtered_patch(
     halvings = 0
     while min(across, down) >= 3:
         patch, across, down, halvings = cv2.pyrDown(patch), across / 2, down / 2, halvings + 1
-    if max(across, down) > 1:
-        patch = cv2.sepFilter2D(patch, -1, lanczos(across), lanczos(down))
+    if max(across, down) > 1.05:
+        patch = cv2.sepFilter2D(patch, -1, lanczos(round(across, 1)), lanczos(round(down, 1)))
     return patch, origin, halvings
 
 
@@ -130,6 +133,7 @@ def around(band: np.ndarray, start: int, end: int) -> np.ndarray:
     return np.concatenate(pieces, axis=1)
 
 
+@cache
 def lanczos(shrink: float) -> np.ndarray:
     """Taps that keep what a grid `shrink` times coarser can hold. At 1 they change nothing."""
     reach = math.ceil(LOBES * shrink) - 1
