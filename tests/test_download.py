@@ -357,6 +357,13 @@ def test_the_users_own_folder_and_inputs_are_never_replaced(cli, install, tmp_pa
     )
 
 
+def test_a_set_that_the_config_borrows_from_another_is_not_replaced(cli, install, home):
+    install("zurich", zipped(ZURICH))
+    cli("config", "set", "datasets.calib-crops", find_dataset("zurich"))
+    install("calib-crops", zipped({"a-0.jpg": b"x"}), "--overwrite")
+    assert_complete(home)
+
+
 def test_two_runs_do_not_share_one_set(install, home):
     with filelock.FileLock(home / "data/.zurich.lock"):
         assert "right now" in install("zurich", zipped(ZURICH), code=1).err

@@ -39,24 +39,21 @@ def install(
 ) -> Path:
     """Install in `parent`/NAME, from `origins` (files, folders, URLs) or else the entry's own sources."""
     known = existing_path(entry.key)
-    target = (parent or user_folder("data")).absolute() / entry.name
-    if known and not parent and (home := known.parent if entry.weights else known).joinpath(RECEIPT).exists():
-        target = home
+    target = choose_folder(entry, parent, known)
     given = [parse_origin(origin, target) for origin in origins]
     receipt = {"version": 1, "from": digest([stamp(o) if isinstance(o, Path) else o.url for o in given])}
     ours = (target / RECEIPT).exists()
-    have: set[str] = set()
-    if not overwrite and (known or ours):
+    have = (
+        {path.stem for path in entries(target)} if ours and entry.api and not (given or overwrite) else set()
+    )
+    if (known or ours) and not overwrite and not 0 < len(have) < count:
         place = known or installed_path(entry, target)
-        if ours and entry.api and not given:
-            have = {path.stem for path in entries(target)}
-        elif given and not (ours and read_json(target / RECEIPT) == receipt):
+        if given and not (ours and read_json(target / RECEIPT) == receipt):
             raise FileError(place, f"{entry.name} is installed already; pass --overwrite to replace it")
-        if not 0 < len(have) < count:
-            reporter.note(f"{entry.name} is installed already; --overwrite installs it again")
-            if not known:
-                store(entry.key, str(place))
-            return place
+        reporter.note(f"{entry.name} is installed already; --overwrite installs it again")
+        if not known:
+            store(entry.key, str(place))
+        return place
     if target.exists() and not ours and (target.is_file() or any(target.iterdir())):
         raise FileError(target, "exists, and burstsr did not make it; move it, or choose another --out")
     if not given and not entry.has_source:
@@ -65,12 +62,11 @@ def install(
     with workshop(target) as work:
         try:
             sources = given or own_sources(entry, work, count - len(have), have, reporter)
-            if have and not sources:
-                return target
-            build(entry, sources, work, reporter)
+            if sources or not have:
+                build(entry, sources, work, reporter)
         except LinkError as error:
             raise BurstsrError(f"{error}. {way_out(entry)}") from error
-        if have:
+        if have:  # more panoramas join those that are there
             for path in entries(work / "new"):
                 path.replace(target / path.name)
         else:
@@ -80,6 +76,15 @@ def install(
             (work / "new").rename(target)
         store(entry.key, str(installed_path(entry, target)))
     return installed_path(entry, target)
+
+
+def choose_folder(entry: Entry, parent: Path | None, known: Path | None) -> Path:
+    """Without a `parent`, a set stays where an earlier download has put it."""
+    if known and not parent:
+        earlier = known.parent if entry.weights else known
+        if earlier.name == entry.name and (earlier / RECEIPT).exists():
+            return earlier
+    return (parent or user_folder("data")).absolute() / entry.name
 
 
 def installed_path(entry: Entry, folder: Path) -> Path:
