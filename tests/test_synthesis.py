@@ -141,7 +141,7 @@ def test_challenge_files_hold_the_library_call_s_burst(cli, tmp_path):
     (stored,), burst = find_bursts(tmp_path / "set"), synthesise(PHOTO, seed=5)
     assert np.allclose(stored.read(), burst.frames, atol=2**-14)
     assert np.allclose(stored.read_truth(), burst.truth.transpose(2, 0, 1), atol=2**-14)
-    assert np.allclose(stored.colours().gains, burst.colour.gains)
+    assert np.allclose(stored.colours().gains, burst.colour.gains / burst.meta["rgb_gain"])
     assert np.load(tmp_path / "set/gt/0000/flow.npy").shape == (14, 2, 96, 96)
 
 
@@ -210,6 +210,16 @@ def test_second_run_skips_and_never_mixes_two_bursts(cli, tmp_path):
     assert (
         len(find_bursts(tmp_path / "set")[0].frames) == 2 and not (tmp_path / "set/gt/0000/flow.npy").exists()
     )
+
+
+def test_a_failed_write_leaves_no_short_burst(cli, tmp_path):
+    (tmp_path / "set").mkdir()
+    (tmp_path / "set/gt").touch()
+    assert (
+        "cannot be written"
+        in cli("synth", "--src", save(tmp_path / "a.png"), "--out", tmp_path / "set", code=1).err
+    )
+    assert not contents(tmp_path / "set")
 
 
 @pytest.mark.parametrize(

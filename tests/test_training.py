@@ -110,6 +110,15 @@ def test_resuming_after_a_kill_gives_the_unbroken_run_s_weights(cli, tmp_path, m
     ]
 
 
+def test_a_batch_taken_in_parts_gives_the_same_gradient(cli, monkeypatch):
+    cli("train", "tiny.yaml", "--out", "whole", "--steps", 1, "--batch", 3)
+    monkeypatch.setattr("burstsr_cli.engine.training.tasks.burst.LAPTOP_PIXELS_AT_ONCE", 2 * 64**2)
+    cli("train", "tiny.yaml", "--out", "parts", "--steps", 1, "--batch", 3)
+    whole, parts = (safetensors.torch.load_file(f"{run}/resume.safetensors") for run in ("whole", "parts"))
+    moment = "optimiser:stages.1.leave.weight/exp_avg"
+    assert whole[moment].abs().max() > 1e-4 and torch.allclose(whole[moment], parts[moment], atol=1e-6)
+
+
 def test_a_run_is_never_started_over_and_only_its_budget_changes(cli, tmp_path):
     args = ("train", "tiny.yaml", "--out", "photos/run")
     cli(*args, "--minutes", 1e-9)
@@ -144,11 +153,14 @@ def test_init_brings_its_sizes_and_the_task_its_geometry(cli, tmp_path):
 
 
 def test_own_network_trains_and_is_named_in_no_file(cli, tmp_path):
+    cli("synth", "--src", "photos", "--out", "set", "--size", 64)
     args = ("train", "tiny.yaml", "--network", "own_network:build")
-    cli(*args, "--out", "run")
+    assert "not (2, 3, 64, 64)" in cli(*args, "--out", "run", "--set", "synthesis.scale=2", code=1).err
+    cli(*args, "--out", "run")  # a run that never got going is not in the way
     assert not any(b"own_network:" in path.read_bytes() for path in (tmp_path / "run").glob("*.*"))
     assert "--network" in cli("train", "tiny.yaml", "--out", "run", "--resume", code=1).err
-    assert "not (2, 3, 64, 64)" in cli(*args, "--set", "synthesis.scale=2", code=1).err
+    cli("infer", "set", "--network", "own_network:build", "--model", "run", "--out", "merged")
+    assert cv2.imread("merged/0000.png").shape == (64, 64, 3)
     assert "nowhere" in cli("train", "tiny.yaml", "--network", "nowhere:build", code=2).err
 
 

@@ -31,7 +31,7 @@ def find_photos(source: Path, split: str | None = None) -> list[Path]:
     def enclosing(folder: Path) -> tuple[str, Path] | None:
         if is_zurich(folder):
             return "zurich", folder
-        if (folder / "recipe.yaml").is_file() and (folder / "curves.png").is_file():
+        if (folder / "recipe.yaml").is_file() and any(folder.glob("*.safetensors")):
             return "run", folder
         return enclosing(folder.parent) if folder.parent != folder else None
 

@@ -82,7 +82,9 @@ class Loop:
         if validate:
             self.validate()
         else:
-            self.require_finite(self.task.loss(self.batch).item())
+            self.require_finite(
+                self.task.loss(tuple(t[: self.task.examples_at_once] for t in self.batch)).item()
+            )
         self.task.model.train()
         self.run.save(self.task, self.optimiser, self.progress)
 

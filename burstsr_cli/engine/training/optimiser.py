@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from burstsr_cli.engine.devices import bfloat16_is_fast
+from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.training.task import Task
 
 MOMENTUM = 0.95
@@ -52,6 +53,8 @@ class Optimiser:
         hidden: dict[Any, list[Tensor]] = defaultdict(list)
         plain: dict[Any, list[Tensor]] = defaultdict(list)
         self.weights = {name: w for name, w in task.model.named_parameters() if w.requires_grad}
+        if not self.weights:
+            raise UsageError("the network has no parameters to train")
         for name, weight in self.weights.items():
             if muon and task.is_hidden(name, weight):
                 hidden[task.rate_factor(name), weight.shape].append(weight)

@@ -11,7 +11,7 @@ import safetensors.torch
 from torch import Tensor
 
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats.documents import encode_yaml
+from burstsr_cli.engine.formats.documents import encode_yaml, read_text
 from burstsr_cli.engine.formats.images import encode_rgb
 from burstsr_cli.engine.formats.listing import entries
 from burstsr_cli.engine.formats.tables import encode_table
@@ -22,6 +22,7 @@ from burstsr_cli.engine.training.recipe import Recipe
 from burstsr_cli.engine.training.task import Task
 
 STATE_VERSION = 1
+HEADING = "# The resolved recipe of this burstsr run.\n"
 LOG_COLUMNS = ("step", "seconds", "rate", "loss", "score")
 
 
@@ -45,18 +46,21 @@ class RunFolder:
 
     def holds_run(self, resume: bool) -> bool:
         """Whether there is a run to go on with. Anything else in the way is refused."""
-        if self.recipe.is_file():
-            if not resume:
-                raise FileError(
-                    self.path, "already holds a run; pass --resume to go on, or choose another --out"
-                )
-            return True
-        if self.path.exists() and (not self.path.is_dir() or entries(self.path)):
+        if not self.path.exists() or (self.path.is_dir() and not entries(self.path)):
+            return False
+        if not (
+            self.state.exists()
+            or (self.recipe.is_file() and read_text(self.recipe).startswith(HEADING.strip()))
+        ):
             raise FileError(self.path, "exists and is not a training run; choose a new or empty folder")
-        return False
+        if not resume and entries(self.path) != [self.recipe]:  # a run that never got going may start over
+            raise FileError(self.path, "already holds a run; pass --resume to go on, or choose another --out")
+        return resume
 
     def begin(self, recipe: Recipe) -> None:
-        write_atomic(self.recipe, encode_yaml(recipe.model_dump(mode="json", exclude_none=True)))
+        write_atomic(
+            self.recipe, HEADING.encode() + encode_yaml(recipe.model_dump(mode="json", exclude_none=True))
+        )
 
     def save_model(self, path: Path, task: Task) -> None:
         write_atomic(path, encode_model(task.model.state_dict(), task.kind, task.architecture))

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from burstsr_cli.engine.devices import pick_device
-from burstsr_cli.engine.errors import UsageError
+from burstsr_cli.engine.errors import BurstsrError, UsageError
 from burstsr_cli.engine.model_files import read_model
 from burstsr_cli.engine.reporting import QUIET, Reporter
 from burstsr_cli.engine.settings import find_dataset
@@ -30,7 +30,7 @@ class Outcome:
     test: dict[str, float]  # figures over the test items of all folds, if the task has any
 
 
-def resumed_recipe(run: RunFolder, asked: Recipe, overrides: Mapping[str, Any]) -> Recipe:
+def resumed_recipe(run: RunFolder, asked: Recipe, overrides: Mapping[str, Any], reporter: Reporter) -> Recipe:
     """The run's own recipe. Options may repeat it, and may change nothing but the budget."""
     saved = load_recipe(run.recipe)
     if saved.task != asked.task:
@@ -41,6 +41,10 @@ def resumed_recipe(run: RunFolder, asked: Recipe, overrides: Mapping[str, Any]) 
             raise UsageError(
                 f"{run.path} was started with {key} = {getattr(saved, key)}; --resume cannot change it"
             )
+    if kept := [
+        f"{key} = {value}" for key, value in recipe if value != getattr(asked, key) and value is not None
+    ]:
+        reporter.note(f"{run.path} keeps its own {'; '.join(kept)}")
     return recipe
 
 
@@ -68,9 +72,13 @@ def train_one(
     wait_for_all()  # every process has seen the folder as it was
     if is_writer():
         run.begin(task.recipe)
-    if not fresh:
-        reporter.note(f"{run.path}: going on from step {loop.progress.step}")
-    progress, errors = loop.fit(), {}
+    reporter.note(f"{run.path}: training on {device} from step {loop.progress.step}")
+    try:
+        progress, errors = loop.fit(), {}
+    except torch.OutOfMemoryError as error:
+        raise BurstsrError(
+            f"{device} ran out of memory at a batch of {recipe.batch}; lower --batch"
+        ) from error
     if is_writer():
         read_model(run.best, task.kind).load_into(task.model).eval()
         with torch.no_grad():
@@ -94,7 +102,7 @@ def train(
     overrides = dict(overrides or {})
     plan, run = load_recipe(recipe, overrides), RunFolder(out)
     if run.holds_run(resume):
-        plan = resumed_recipe(run, plan, overrides)
+        plan = resumed_recipe(run, plan, overrides, reporter)
     elif network and "init" not in overrides:
         plan.init = "none"  # the recipe's starting weights are for our own network
     task_type, chosen = task_class(plan.task), pick_device(device)

@@ -51,12 +51,15 @@ class Replayed:
         return self.loss
 
 
-def take_step(objective: nn.Module, optimiser: Optimiser, batch: Batch) -> Tensor:
+def take_step(objective: nn.Module, optimiser: Optimiser, at_once: int | None, batch: Batch) -> Tensor:
     objective.zero_grad()
-    loss = objective(*batch)
-    loss.backward()
+    losses = []
+    for part in zip(*(tensor.split(at_once) for tensor in batch)) if at_once else [batch]:
+        loss = objective(*part) * (len(part[0]) / len(batch[0]))
+        loss.backward()
+        losses.append(loss.detach())
     optimiser.step()
-    return loss.detach()
+    return torch.stack(losses).sum()
 
 
 def make_step(task: Task, optimiser: Optimiser) -> Callable[[Batch], Tensor]:
@@ -67,7 +70,7 @@ def make_step(task: Task, optimiser: Optimiser) -> Callable[[Batch], Tensor]:
         objective: nn.Module = Objective(task, compiled=fast)
         if is_shared():
             objective = DistributedDataParallel(objective, find_unused_parameters=not task.static)
-        return partial(take_step, objective, optimiser)
+        return partial(take_step, objective, optimiser, task.examples_at_once)
 
     if not fast:
         return build()

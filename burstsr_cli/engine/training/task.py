@@ -44,9 +44,10 @@ class Task(ABC):
     metric: str  # the validation score's name and unit
     model: nn.Module
     architecture: dict[str, Any]  # the keyword arguments that build `model` again
-    static = (
-        False  # True if batches keep one shape and `loss` never waits for the device: fit for CUDA graphs
-    )
+    # True if batches keep one shape and `loss` never waits for the device, as a CUDA graph demands.
+    static = False
+    # To save memory, where the loss is a mean over independent examples: the gradient is summed in parts.
+    examples_at_once: int | None = None
 
     def __init__(self, recipe: Recipe, job: Job):
         self.recipe, self.job = recipe, job

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -29,12 +29,8 @@ OUR_FILE = re.compile(r"im_raw_\d+\.png|frame_\d+\.dng|flow\.npy|meta_info\.pkl"
 
 
 def encode_dngs(burst: Synthetic) -> Iterator[bytes]:
-    tags = colour_tags(
-        np.linalg.inv(SRGB_TO_XYZ @ burst.colour.to_srgb)
-        / burst.colour.gains[:, None]
-        * burst.colour.gains[1],
-        burst.colour.gains,
-    )
+    gains = burst.colour.gains / burst.colour.gains[1]
+    tags = colour_tags(np.linalg.inv(SRGB_TO_XYZ @ burst.colour.to_srgb * gains), gains)
     for mosaic in F.pixel_shuffle(torch.from_numpy(burst.frames), 2)[:, 0].numpy():
         counts = np.rint(mosaic * (WHITE - BLACK) + BLACK).clip(0, WHITE).astype(np.uint16)
         write_mosaic_dng(file := io.BytesIO(), counts, BLACK, WHITE, tags)
@@ -105,11 +101,12 @@ def write_set(
         if flow:
             np.save(file := io.BytesIO(), burst.flow)
             contents.append(file.getvalue())
-        # Half of a burst must not look like a short one, or be mixed with an older one: the truth comes last.
-        for path in (*leftovers(targets), *reversed(targets)):
-            path.unlink(missing_ok=True)
-        for target, content in zip(targets, contents):
-            outputs.write(target, content)
+        with ExitStack() as together:  # half of a burst must not pass for a short one
+            for target, content in zip(targets, contents):
+                with together.enter_context(outputs.open(target)) as part:
+                    part.write(content)
+            for path in leftovers(targets):
+                path.unlink()
 
     wanted = [number for number in range(count) if claim(number)]
     outputs.note_skipped(reporter)

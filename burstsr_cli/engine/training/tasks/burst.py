@@ -1,6 +1,6 @@
 """What the burst tasks share: the network, or the user's own in its place, and the sample picture."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from burstsr_cli.engine.training.recipe import Recipe
 from burstsr_cli.engine.training.task import Job, Task
 
 SIZES = ("fine", "coarse", "depths")
+LAPTOP_PIXELS_AT_ONCE = 300_000  # of output; the backward pass keeps about 2 kB for each
 OUTER_LAYERS = ("leave.weight", "trust.a.weight", "trust.c.weight")
 
 
@@ -25,6 +26,7 @@ class BurstRecipe(Recipe):
     fine: int = Field(128, ge=1, le=MAX_WIDTH)  # the width at a quarter of the output's size
     coarse: int = Field(192, ge=1, le=MAX_WIDTH)  # and at an eighth
     depths: list[Annotated[int, Field(ge=1)]] = Field([1, 2, 3], min_length=1)  # one for each stage
+    knee: float = Field(0, ge=0)  # values above it are compressed inside the network; 0 for none
     validation_size: int = Field(32, ge=1, le=1024)  # at most this many photos or scenes are set aside
 
 
@@ -33,8 +35,8 @@ class BurstTask(Task):
     higher_is_better = True
     recipe: BurstRecipe
 
-    def __init__(self, recipe: BurstRecipe, job: Job, geometry: dict[str, Any]):
-        """`geometry` holds the network's scale, phase and knee."""
+    def __init__(self, recipe: BurstRecipe, job: Job, scale: int, phase: float, side: int):
+        """`scale` and `phase` are the network's, and `side` is its output's in training."""
         super().__init__(recipe, job)
         if not job.data:
             raise UsageError("give the training data with --data")
@@ -52,8 +54,11 @@ class BurstTask(Task):
             self.adopt_sizes(job.init.build(BurstNet))
         if sum(recipe.depths) > MAX_BLOCKS:
             raise UsageError(f"depths may sum to {MAX_BLOCKS} at most")
+        geometry = {"scale": scale, "phase": phase, "knee": recipe.knee or None}
         self.architecture = geometry | recipe.model_dump(include=set(SIZES))
         self.model = net = BurstNet(**self.architecture)
+        if job.device.type != "cuda":
+            self.examples_at_once = max(1, LAPTOP_PIXELS_AT_ONCE // side**2)
         with torch.no_grad():
             for stage in net.stages:  # so that training starts near the first guess
                 stage.leave.weight.mul_(0.1)

@@ -31,7 +31,6 @@ HELD_OUT = re.compile(r"(.*sr[-_])?(val|validation|test)(patch)?", re.IGNORECASE
 
 
 class RealRecipe(BurstRecipe):
-    knee: float | None = Field(0.03, gt=0)
     frames: int = Field(14, ge=1, le=100)
     crop: int = Field(56, ge=16, multiple_of=2)  # the side of a frame's planes
     flow: Literal["auto", "builtin", "pwcnet"] = "auto"
@@ -57,8 +56,7 @@ class RealTask(BurstTask):
     recipe: RealRecipe
 
     def __init__(self, recipe: RealRecipe, job: Job):
-        geometry = {"scale": 2, "phase": PHASE, "knee": recipe.knee}
-        super().__init__(recipe, job, geometry)
+        super().__init__(recipe, job, 2, PHASE, 4 * recipe.crop)
         self.flow = load_flow(recipe.flow, job.device)
         recipe.flow = "builtin" if self.flow is builtin_flow else "pwcnet"
         self.metric = "built-in-flow PSNR (dB)" if self.flow is builtin_flow else "AlignedPSNR (dB)"
@@ -106,8 +104,6 @@ class RealTask(BurstTask):
     def loss(self, batch: Batch) -> Tensor:
         frames, positions, truth = batch
         result = self.merge(frames, positions)
-        if not result.isfinite().all():
-            return result.sum()  # the flow cannot take it, and the loop ends the run
         errors, defined = aligned_error(result, truth, frames[:, 0], self.flow, power=1)
         return (errors * defined).sum() / defined.sum().clamp(min=1)
 

@@ -40,7 +40,6 @@ eager_align, eager_realign = torch.compiler.disable(align), torch.compiler.disab
 
 class SimulatedRecipe(BurstRecipe):
     synthesis: Options
-    knee: float | None = Field(None, gt=0)
     short_share: float = Field(0.15, ge=0, le=1)  # of bursts, cut to fewer frames
     lettering_share: float = Field(0.13, ge=0, le=1)  # of photos, with signs drawn on them
 
@@ -69,7 +68,7 @@ class SimulatedTask(BurstTask):
         options = recipe.synthesis
         if options.scale not in (2, 4) or options.size % 8 or options.planes < 8 or options.size <= 2 * EDGE:
             raise UsageError("synthesis: scale must be 2 or 4, and size a multiple of 8, from 64 up")
-        super().__init__(recipe, job, {"scale": options.scale, "phase": self.phase, "knee": recipe.knee})
+        super().__init__(recipe, job, options.scale, self.phase, options.size)
         self.static = not job.network
         self.tile = options.crop + TILE_MARGIN
 
