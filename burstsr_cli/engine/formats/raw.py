@@ -58,15 +58,19 @@ def camera_colour(raw: rawpy.RawPy) -> Colour:
 
 
 def read_linear(path: Path, black: int | None = None) -> tuple[np.ndarray, Colour]:
-    """Any three-colour RAW file as upright, unbalanced camera RGB: (H, W, 3), clipping at `LINEAR_WHITE`."""
+    """A RAW file as upright, unbalanced camera RGB: (H, W, 3), clipping at `LINEAR_WHITE`.
+
+    A four-colour sensor has no RGB of its own, and gives linear sRGB balanced for daylight.
+    """
     with open_raw(path) as raw:
-        if raw.num_colors != 3:
-            raise FileError(path, unusable_sensor(raw) or "not a three-colour sensor")
-        colour, flip = camera_colour(raw), raw.sizes.flip
+        if raw.num_colors < 3:
+            raise FileError(path, "from a monochrome sensor, so it has no colours")
+        rgb = raw.num_colors == 3
+        colour, flip = camera_colour(raw) if rgb else Colour(), raw.sizes.flip
         image = raw.postprocess(
             demosaic_algorithm=rawpy.DemosaicAlgorithm.PPG,
-            output_color=rawpy.ColorSpace.raw,
-            user_wb=[1, 1, 1, 1],
+            output_color=rawpy.ColorSpace.raw if rgb else rawpy.ColorSpace.sRGB,
+            user_wb=[1, 1, 1, 1] if rgb else None,
             user_flip=0,
             user_black=black,
             gamma=(1, 1),

@@ -1,0 +1,108 @@
+"""White balance on files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from burstsr_cli.engine.colour.balancing import Estimate, Method, NoVoters
+from burstsr_cli.engine.colour.confidence import draw_votes
+from burstsr_cli.engine.colour.pipeline import Colour, develop
+from burstsr_cli.engine.colour.voting import clipping_level
+from burstsr_cli.engine.errors import FileError, UsageError
+from burstsr_cli.engine.formats.images import PHOTO_SUFFIXES, encode_rgb, read_image
+from burstsr_cli.engine.formats.linear import LINEAR_SUFFIXES, Encoding, Photo, read_photo
+from burstsr_cli.engine.formats.listing import distinct_names, find_files
+from burstsr_cli.engine.formats.tables import encode_table
+from burstsr_cli.engine.outputs import Outputs, stamp
+from burstsr_cli.engine.parallel import run_batch
+from burstsr_cli.engine.reporting import QUIET, Reporter
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides what a photo's results are, apart from the method."""
+
+    encoding: Encoding = "auto"
+    black: float | None = None
+    white: float | None = None
+    mask: Path | None = None
+    suffix: str = ".png"  # of the corrected pictures
+    confidence: bool = False
+
+
+def finish(photo: Photo, estimate: Estimate, bits: int) -> np.ndarray:
+    """The corrected sRGB picture. One that was developed before keeps its exposure."""
+    colour = Colour(estimate.gains, photo.to_srgb)
+    if photo.developed:
+        return develop(photo.image, colour, 1, bits, photo.white)
+    step = max(1, min(photo.image.shape[:2]) // 512)
+    return develop(photo.image, colour, None, bits, clipping_level(photo.image[::step, ::step], photo.white))
+
+
+def find_photos(inputs: Sequence[Path], out: Path | None) -> list[Path]:
+    """Results that an earlier run left in a folder below an input folder are not photos to balance."""
+    files = find_files(inputs, LINEAR_SUFFIXES, "photos (camera RAW, PNG, TIFF or JPEG)")
+    if out is None or any(path.resolve().is_relative_to(out.resolve()) for path in inputs):
+        return files
+    return [file for file in files if not file.resolve().is_relative_to(out.resolve())] or files
+
+
+def balance_files(
+    inputs: Sequence[Path],
+    out: Path | None,
+    method: Method,
+    settings: Settings,
+    *,
+    table: Path | None = None,
+    overwrite: bool = False,
+    workers: int | None = None,
+    reporter: Reporter = QUIET,
+) -> dict[str, Estimate]:
+    """Each photo's estimate by name. Pictures go to `out`, a folder or one file, and a CSV to `table`."""
+    if settings.confidence and not (out and method.network):
+        raise UsageError("--confidence needs --out, and the fc4 method")
+    files = find_photos(inputs, out)
+    names = dict(zip(files, distinct_names(files)))
+    one_file = out is not None and out.suffix.lower() in LINEAR_SUFFIXES and not out.is_dir()
+    if out and one_file and (len(files) > 1 or out.suffix.lower() not in PHOTO_SUFFIXES):
+        raise UsageError("--out must be a folder, or for one photo a PNG, JPEG or TIFF file")
+    shared = [*method.files, *filter(None, [settings.mask])]
+    mask = settings.mask and read_image(settings.mask, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH)
+    job = (method.name, settings.encoding, settings.black, settings.white, [stamp(path) for path in shared])
+    outputs = Outputs(out or Path(), [*files, *shared], job, overwrite)
+    if table:  # the same command may refresh its own table, also after photos were added to its folders
+        tables = Outputs(table, [*files, *shared], (job, [path.resolve() for path in inputs]), overwrite)
+        tables.wanted([table])
+
+    def work(path: Path) -> Estimate:
+        targets = []
+        if out:
+            targets.append(out if one_file else out / f"{names[path]}{settings.suffix}")
+        if settings.confidence:
+            targets.append(targets[0].with_suffix(".confidence.png"))
+        wanted = targets and outputs.wanted(targets, [path])
+        photo = read_photo(path, settings.encoding, settings.black, settings.white)
+        try:
+            estimate = method(photo.image, photo.white, mask)
+        except NoVoters as error:
+            raise FileError(path, str(error)) from error
+        if wanted:
+            deep = targets[0].suffix.lower() in (".tif", ".tiff")
+            picture = finish(photo, estimate, 16 if deep else 8)
+            outputs.write(targets[0], encode_rgb(picture, targets[0].suffix))
+            if settings.confidence and estimate.local is not None and estimate.confidence is not None:
+                shown = (picture >> 8).astype(np.uint8) if deep else picture
+                outputs.write(
+                    targets[1], encode_rgb(draw_votes(shown, estimate.local, estimate.confidence), ".png")
+                )
+        return estimate
+
+    estimates = {names[path]: found for path, found in run_batch("balancing", work, files, reporter, workers)}
+    outputs.note_skipped(reporter)
+    if table and estimates:
+        rows = ((name, *found.illuminant.round(6)) for name, found in estimates.items())
+        tables.write(table, encode_table(("name", *"rgb"), rows))
+    return estimates

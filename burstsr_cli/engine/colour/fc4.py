@@ -1,0 +1,205 @@
+"""FC4 (Hu, Wang and Lin 2017): each region proposes an illuminant, and confidence weighs the proposals."""
+
+from abc import ABC, abstractmethod
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from burstsr_cli.engine.colour.voting import scaled_size, voters
+
+Pooling = Literal["length", "separate", "uniform"]
+Trunk = Literal["pixels", "squeezenet"]
+
+MAX_SIDE, MAX_WIDTH, MAX_PASSES = 2048, 256, 4
+
+
+class Votes(NamedTuple):
+    local: Tensor  # (B, 3, h, w), unit RGB
+    confidence: Tensor  # (B, 1, h, w), summing to 1 in each image
+
+    @property
+    def illuminant(self) -> Tensor:
+        """(B, 3), unit RGB."""
+        return F.normalize((self.local * self.confidence).sum((2, 3)))
+
+
+def count_votes(rgb: Tensor, logit: Tensor, voting: Tensor, pooling: Pooling) -> Votes:
+    """Confidence is the length of `rgb`, or the softmax of a `separate` logit, or `uniform`.
+
+    Regions in which `voting` (B, 1, H, W) is 0 throughout get none.
+    """
+    length = (rgb.square().sum(1, keepdim=True) + 1e-20).sqrt()
+    score = {"length": length.log(), "separate": logit, "uniform": torch.zeros_like(logit)}[pooling]
+    score = score.masked_fill(F.adaptive_avg_pool2d(voting, list(rgb.shape[2:])) == 0, -1e4)
+    return Votes(rgb / length, score.flatten(2).softmax(2).view_as(score))
+
+
+def who_votes(image: Tensor) -> Tensor:
+    return image.sum(1, keepdim=True).sign()
+
+
+class Estimator(nn.Module, ABC):
+    """Takes linear RGB (B, 3, H, W), 0 or more, of any exposure. Returns the votes of each of its passes."""
+
+    def __init__(self, side: int, pooling: Pooling):
+        super().__init__()
+        self.side, self.pooling = side, pooling
+
+    @abstractmethod
+    def shrink(self, image: np.ndarray, white: float) -> np.ndarray:
+        """As much of a photo (H, W, 3) as the network has a use for, from `voters`."""
+
+    @abstractmethod
+    def views(self, small: Tensor) -> Tensor:
+        """The batch to run for one result of `shrink`, given as (1, 3, h, w)."""
+
+    def vote(self, small: np.ndarray) -> Votes:
+        """The votes, as a batch of one, for a result of `shrink`."""
+        image = torch.from_numpy(small).permute(2, 0, 1)[None].to(next(self.parameters()).device)
+        local, confidence = self(self.views(image))[-1]
+        weighted = (local * confidence).mean(0, keepdim=True)
+        return Votes(F.normalize(weighted, eps=1e-30), confidence.mean(0, keepdim=True))
+
+
+class Fire(nn.Module):
+    def __init__(self, inputs: int, squeezed: int):
+        super().__init__()
+        self.squeeze = nn.Conv2d(inputs, squeezed, 1)
+        self.expand1x1 = nn.Conv2d(squeezed, 4 * squeezed, 1)
+        self.expand3x3 = nn.Conv2d(squeezed, 4 * squeezed, 3, padding=1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.squeeze(x).relu_()
+        return torch.cat([self.expand1x1(x), self.expand3x3(x)], 1).relu_()
+
+
+class SqueezeFC4(Estimator):
+    """As published. `features` is SqueezeNet 1.1 to its seventh fire module, with torchvision's keys."""
+
+    def __init__(self, side: int, pooling: Pooling):
+        super().__init__(side, pooling)
+        pool = nn.MaxPool2d(3, 2, ceil_mode=True)
+        self.features = nn.Sequential(
+            *(nn.Conv2d(3, 64, 3, 2), nn.ReLU(), pool),
+            *(Fire(64, 16), Fire(128, 16), pool),
+            *(Fire(128, 32), Fire(256, 32), pool),
+            *(Fire(256, 48), Fire(384, 48), Fire(384, 64), pool),
+        )
+        last = nn.Conv2d(64, 4, 1)
+        nn.init.ones_(last.get_parameter("bias"))  # no colour starts out dead behind the ReLU
+        self.head = nn.Sequential(
+            nn.ZeroPad2d((2, 3, 2, 3)), nn.Conv2d(512, 64, 6), nn.ReLU(), nn.Dropout(0.5), last
+        )
+
+    def shrink(self, image: np.ndarray, white: float) -> np.ndarray:
+        return voters(image, *scaled_size(image, self.side), white)
+
+    def views(self, small: Tensor) -> Tensor:
+        return F.interpolate(small, scaled_size(small[0, 0], self.side, enlarge=True), mode="bilinear")
+
+    def forward(self, image: Tensor) -> list[Votes]:
+        mean, deviation = image.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+        encoded = (image / (image.amax((1, 2, 3), keepdim=True) + 1e-12)) ** (1 / 2.2)
+        x = ((encoded - mean) / deviation).contiguous(memory_format=torch.channels_last)
+        rgb, logit = self.head(self.features(x)).split(3, 1)
+        return [count_votes(rgb.relu() + 1e-6, logit, who_votes(image), self.pooling)]
+
+
+def gather(inputs: int, outputs: int) -> nn.Module:
+    """Detects colours, and keeps the strongest response of each 2 x 2 block."""
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 1, bias=False), nn.MaxPool2d(2), nn.BatchNorm2d(outputs), nn.ReLU(True)
+    )
+
+
+class Context(nn.Module):
+    """Lets each region see a summary of the whole picture, and the colour of the present guess."""
+
+    def __init__(self, width: int):
+        super().__init__()
+        self.summary = nn.Sequential(nn.Linear(2 * width + 3, width), nn.ReLU(), nn.Linear(width, width))
+        last = nn.BatchNorm2d(width)
+        nn.init.constant_(last.weight, 0.3)
+        self.update = nn.Sequential(
+            *(nn.Conv2d(width, width, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU(True)),
+            *(nn.Conv2d(width, width, 1, bias=False), last),
+        )
+
+    def forward(self, x: Tensor, guess: Tensor) -> Tensor:
+        whole = torch.cat([x.mean((2, 3)), F.max_pool2d(x, x.shape[2:]).flatten(1), guess], 1)
+        return x + self.update(x + self.summary(whole)[..., None, None])
+
+
+class Pass(nn.Module):
+    """From a picture corrected by a guess, each region's change to that guess's logarithm, and a logit."""
+
+    def __init__(self, width: int):
+        super().__init__()
+        self.colours = nn.Sequential(
+            *(nn.Conv2d(6, width // 4, 1), nn.ReLU(True)),
+            *(gather(width // 4, width // 2), gather(width // 2, width), gather(width, width)),
+        )
+        self.contexts = nn.ModuleList(Context(width) for _ in range(2))
+        self.head = nn.Conv2d(width, 4, 1)
+        for weight in self.head.parameters():
+            nn.init.zeros_(weight)
+
+    def forward(self, logs: Tensor, voting: Tensor, guess: Tensor) -> list[Tensor]:
+        level = logs.mean(1, keepdim=True)
+        planes = [
+            (logs - level) * (3 * voting),
+            level * voting / 2,
+            (level / 2).exp() * voting - 1,
+            voting - 1,
+        ]
+        x = self.colours(torch.cat(planes, 1).contiguous(memory_format=torch.channels_last))
+        tint = 4 * (guess - guess.mean(1, keepdim=True) - guess.new_tensor([-0.1, 0.4, -0.3]))  # 0 on average
+        for context in self.contexts:
+            x = context(x, tint.clamp(-8, 8))
+        return self.head(x).split(3, 1)
+
+
+class PixelFC4(Estimator):
+    """FC4's pooling on a trunk that reads single pixels, so that a photo's resolution hardly matters.
+
+    The first pass corrects grey world's guess, and each further one the pass before it (C4; Yu et al. 2020).
+    """
+
+    def __init__(self, side: int, pooling: Pooling, width: int, passes: int):
+        super().__init__(side, pooling)
+        self.passes = nn.ModuleList(Pass(width) for _ in range(passes))
+
+    def shrink(self, image: np.ndarray, white: float) -> np.ndarray:
+        return voters(image, min(len(image), 2 * self.side), min(image.shape[1], 2 * self.side), white)
+
+    def views(self, small: Tensor) -> Tensor:
+        """Four interleaved thumbnails, if the photo has the pixels for them."""
+        step = 2 if max(small.shape[2:]) > self.side else 1
+        square = F.interpolate(small, (step * self.side,) * 2, mode="nearest-exact")
+        return F.pixel_unshuffle(square, step).view(3, -1, self.side, self.side).transpose(0, 1)
+
+    def forward(self, image: Tensor) -> list[Votes]:
+        voting = who_votes(image)
+        grey = image.sum((2, 3)) / (voting.sum((2, 3)) + 1e-6) + 1e-12
+        level = grey.norm(dim=1, keepdim=True)
+        logs = (image / level[..., None, None] + 0.002).log()
+        estimate, votes = grey / level, []
+        for one in self.passes:
+            guess = (estimate.detach() + 1e-3).log()
+            change, logit = one(logs - guess[..., None, None], voting, guess)
+            rgb = (guess[..., None, None] + (0.2 * change).clamp(-8, 8)).exp()
+            votes.append(count_votes(rgb, logit, voting, self.pooling))
+            estimate = votes[-1].illuminant
+        return votes
+
+
+def build_estimator(trunk: Trunk, side: int, pooling: Pooling, width: int, passes: int) -> Estimator:
+    """`side` is the short side at which it sees a photo; `width` and `passes` are for the `pixels` trunk."""
+    known = trunk in get_args(Trunk) and pooling in get_args(Pooling) and isinstance(side, int)
+    if not (known and 32 <= side <= MAX_SIDE and 4 <= width <= MAX_WIDTH and 1 <= passes <= MAX_PASSES):
+        raise ValueError("not a white-balance network")
+    network = SqueezeFC4(side, pooling) if trunk == "squeezenet" else PixelFC4(side, pooling, width, passes)
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
