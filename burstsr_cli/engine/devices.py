@@ -1,10 +1,17 @@
 """Which processor runs a model, and in which precision."""
 
 import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 
+import psutil
 import torch
 
 from burstsr_cli.engine.errors import UsageError
+from burstsr_cli.engine.parallel import Item, Result, thread_map
+
+MAX_CPU_JOBS = 4  # each holds its own working memory
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
@@ -38,3 +45,41 @@ def autocast(device: torch.device) -> torch.autocast:
 def process_rank() -> tuple[int, int]:
     """This process's number and the count of processes: (0, 1) unless under torchrun."""
     return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+
+
+def own_share(items: Sequence[Item]) -> Sequence[Item]:
+    rank, processes = process_rank()
+    return items[rank::processes]
+
+
+def free_memory() -> int:
+    """Bytes that this process may still take, within a container's limit if there is one."""
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return free
+
+
+def compute_map(
+    work: Callable[[Item], Result], items: Sequence[Item], device: torch.device
+) -> Iterator[Result]:
+    """`work` on each item in turn, without gradients.
+
+    On a CPU the cores are dealt out among a few items at once, which beats splitting every small operation.
+    A GPU gets two, so that one is prepared while the other runs; MPS cannot be used from several threads.
+    """
+    threads = torch.get_num_threads()
+    jobs = {"cpu": min(threads, MAX_CPU_JOBS), "cuda": 2}.get(device.type, 1)
+    jobs = min(jobs, len(items))
+
+    def run(item: Item) -> Result:
+        if jobs > 1:
+            torch.get_num_threads()  # makes torch set this thread up now, and not over our count later
+            torch.set_num_threads(max(1, threads // jobs))
+        with torch.inference_mode():
+            return work(item)
+
+    try:
+        yield from thread_map(run, items, jobs) if jobs > 1 else map(run, items)
+    finally:
+        torch.set_num_threads(threads)

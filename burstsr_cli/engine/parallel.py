@@ -35,6 +35,18 @@ def thread_map(
         pool.shutdown(cancel_futures=True)
 
 
+def attempt(work: Callable[[Item], Result]) -> Callable[[Item], Result | Exception]:
+    """`work`, but returning the error that a bad item causes."""
+
+    def guarded(item: Item) -> Result | Exception:
+        try:
+            return work(item)
+        except (BurstsrError, OSError) as error:
+            return error
+
+    return guarded
+
+
 def run_batch(
     label: str,
     work: Callable[[Item], Result],
@@ -43,15 +55,8 @@ def run_batch(
     workers: int | None = None,
 ) -> Iterator[tuple[Item, Result]]:
     """Yield each item with its result, in order. A bad item goes to `reporter.fail` instead."""
-
-    def attempt(item: Item) -> Result | Exception:
-        try:
-            return work(item)
-        except (BurstsrError, OSError) as error:
-            return error
-
     reporter.start(label, len(items))
-    for outcome, item in zip(thread_map(attempt, items, workers), items):
+    for outcome, item in zip(thread_map(attempt(work), items, workers), items):
         reporter.advance()
         if isinstance(outcome, Exception):
             reporter.fail(outcome)

@@ -20,4 +20,14 @@ class Reporter:
         raise cause
 
 
+class NotesOf(Reporter):
+    """For one item of a batch: its progress is not shown, and its notes carry its name."""
+
+    def __init__(self, name: str, batch: Reporter):
+        self.name, self.batch = name, batch
+
+    def note(self, text: str) -> None:
+        self.batch.note(f"{self.name}, {text}")
+
+
 QUIET = Reporter()

@@ -146,16 +146,23 @@ class BurstNet(nn.Module):
         return torch.stack([planes[0], planes[1].lerp(planes[2], 0.5), planes[3]], 1)
 
     def forward(
-        self, burst: Tensor, positions: Tensor, usable: Tensor, realign: Realign | None = None
+        self,
+        burst: Tensor,
+        positions: Tensor,
+        usable: Tensor,
+        realign: Realign | None = None,
+        reference: Tensor | None = None,
     ) -> tuple[list[Tensor], Tensor]:
         """Merge `burst` (B, N, 4, h, w): linear RGGB with white at 1, and frame 0 the reference.
 
         `positions` (B, N, 2, 4, h, w) are the samples' places on the canvas, and `usable` (B, N, ...) is 1
         or 0 per frame or per sample. Returns images (B, 3, H, W) and the final positions. The last image is
-        the result; in training mode, the earlier stages' images come before it.
+        the result; in training mode, the earlier stages' images come before it. The canvas covers
+        frame 0, or the part of it that is given as `reference` (B, 4, h', w').
         """
         burst = self.compress(burst)
-        cells, state, images = to_cells(self.first_guess(burst[:, 0])), None, []
+        cells = to_cells(self.first_guess(burst[:, 0] if reference is None else self.compress(reference)))
+        state, images = None, []
         in_cache = burst.is_cpu and not torch.is_grad_enabled()
         frames = max(1, CPU_SAMPLES_AT_ONCE // burst[:, 0].numel()) if in_cache else burst.shape[1]
         groups: list[tuple[Tensor, Taps, Tensor]] = []

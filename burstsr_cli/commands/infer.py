@@ -1,0 +1,112 @@
+"""`burstsr infer`"""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from burstsr_cli import terminal
+from burstsr_cli.commands.options import Device, Overwrite
+
+
+def parse_crop(text: str) -> tuple[int, int, int, int]:
+    numbers = re.fullmatch(r"\s*(\d+)[,; ]+(\d+)[,; ]+([1-9]\d*)[,;x ]+([1-9]\d*)\s*", text)
+    if not numbers:
+        raise typer.BadParameter("give X,Y,WIDTH,HEIGHT in whole pixels", param_hint="--crop")
+    x, y, width, height = map(int, numbers.groups())
+    return x, y, width, height
+
+
+def infer(
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="INPUT...", help="Camera RAW files, folders of them, or a data set or its name."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(help="A .dng, .tif, .png or .jpg file for one burst, or a folder.")],
+    scale: Annotated[
+        Literal["1", "2", "4"] | None,
+        typer.Option(help="Size, in mosaics. Default: 2 for camera files, 4 for challenge bursts."),
+    ] = None,
+    reference: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            help="The frame to merge on to, from 0 in name order. Default: the sharpest; 0 in a data set.",
+        ),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            help="challenge-x4, handheld-x2, baseline, a model file or a training run. Default: by the input.",
+            autocompletion=lambda: ["challenge-x4", "handheld-x2", "baseline"],
+        ),
+    ] = None,
+    network: Annotated[
+        str | None, typer.Option(metavar="MODULE:FACTORY", help="Your own network; --model has its weights.")
+    ] = None,
+    output_format: Annotated[
+        Literal["dng", "tif", "png", "jpg", "challenge"] | None,
+        typer.Option(
+            "--format", help="For a folder. Default: dng for camera files, challenge for data sets."
+        ),
+    ] = None,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Also write NAME.preview.png: before and after.")
+    ] = False,
+    crop: Annotated[
+        str | None,
+        typer.Option(metavar="X,Y,W,H", help="Merge just this region, in pixels of an upright frame."),
+    ] = None,
+    wb: Annotated[
+        Literal["camera", "auto"], typer.Option(help="White balance: as shot, or estimated from the merge.")
+    ] = "camera",
+    exposure: Annotated[
+        float | None,
+        typer.Option(min=-8, max=12, metavar="EV", help="Brighten a finished picture. Default: automatic."),
+    ] = None,
+    soften: Annotated[
+        float,
+        typer.Option(
+            min=0, max=5, metavar="PX", help="Blur the result; 0.6 tames a very sharp lens's halos."
+        ),
+    ] = 0,
+    gap: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="A longer pause between shots starts a new burst.")
+    ] = 3,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """Merge bursts of RAW frames, each into one clean, sharper, larger picture.
+
+    \b
+    burstsr infer shots/ --out merged.dng
+    burstsr infer card/DCIM --out merged/ --format jpg
+    burstsr infer synburst-val --out predictions/
+    """
+    region = parse_crop(crop) if crop is not None else None
+
+    from burstsr_cli.engine.burst.inference import run
+    from burstsr_cli.engine.burst.inference.options import InferOptions
+
+    options = InferOptions(
+        out=out,
+        scale=int(scale) if scale else None,
+        reference=reference,
+        model=model,
+        network=network,
+        format=output_format,
+        crop=region,
+        auto_wb=wb == "auto",
+        soften=soften,
+        exposure=exposure,
+        gap=gap,
+        preview=preview,
+        device=device,
+        overwrite=overwrite,
+    )
+    with terminal.progress() as reporter:
+        if count := run.infer(inputs, options, reporter):
+            terminal.say(f"wrote {out}" if options.to_file else f"wrote {count} merged to {out}")

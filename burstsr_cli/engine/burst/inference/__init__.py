@@ -1,0 +1,1 @@
+"""Merging from files to files, as `burstsr infer` does."""

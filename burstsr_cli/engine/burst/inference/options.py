@@ -1,0 +1,55 @@
+"""What the user asked of one `infer` run."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from burstsr_cli.engine.errors import UsageError
+
+FORMATS = {".dng": "dng", ".tif": "tif", ".tiff": "tif", ".png": "png", ".jpg": "jpg", ".jpeg": "jpg"}
+CHALLENGE = "challenge"
+
+
+@dataclass(frozen=True)
+class InferOptions:
+    """Its `repr` holds all that shapes a result, by which a second run knows what is done."""
+
+    out: Path = field(repr=False)
+    scale: int | None = None
+    reference: int | None = None
+    model: str | None = None
+    network: str | None = None
+    format: str | None = None
+    crop: tuple[int, int, int, int] | None = None  # x, y, width, height in the upright frame
+    auto_wb: bool = False
+    soften: float = 0
+    exposure: float | None = None  # EV, for finished pictures
+    gap: float = field(default=3, repr=False)
+    preview: bool = field(default=False, repr=False)
+    device: str = field(default="auto", repr=False)
+    overwrite: bool = field(default=False, repr=False)
+
+    @property
+    def to_file(self) -> bool:
+        return self.out.suffix.lower() in FORMATS and not self.out.is_dir()
+
+    @property
+    def gain(self) -> float | None:
+        return None if self.exposure is None else 2**self.exposure
+
+    def output_format(self, default: str) -> str:
+        if not self.to_file:
+            if self.out.suffix[1:].isalpha() and not self.out.is_dir() and not self.format:
+                raise UsageError(f"--out {self.out}: name a .dng, .tif, .png or .jpg file, or a folder")
+            return self.format or default
+        named = FORMATS[self.out.suffix.lower()]
+        if named == "png" and CHALLENGE in (self.format, self.format or default):
+            return CHALLENGE
+        if self.format not in (None, named):
+            raise UsageError(f"--format {self.format} does not fit --out {self.out}")
+        return named
+
+    def targets(self, name: str, output_format: str) -> list[Path]:
+        """The result's file, then the preview's if there is to be one."""
+        suffix = "png" if output_format == CHALLENGE else output_format
+        result = self.out if self.to_file else self.out / f"{name}.{suffix}"
+        return [result, result.with_name(f"{result.stem}.preview.png")] if self.preview else [result]

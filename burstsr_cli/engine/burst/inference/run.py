@@ -1,0 +1,65 @@
+"""Telling the kind of input from its layout, and merging all of it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from burstsr_cli.engine.burst.inference.camera import CameraJob
+from burstsr_cli.engine.burst.inference.options import CHALLENGE, InferOptions
+from burstsr_cli.engine.burst.inference.sets import SetJob
+from burstsr_cli.engine.errors import UsageError
+from burstsr_cli.engine.formats.burst_sets import StoredBurst, find_bursts
+from burstsr_cli.engine.formats.cards import find_raw_bursts
+from burstsr_cli.engine.formats.challenge import FRAME_NAME
+from burstsr_cli.engine.formats.listing import distinct_names, name_order
+from burstsr_cli.engine.reporting import Reporter
+from burstsr_cli.engine.settings import find_dataset
+
+
+def stored_bursts(paths: Sequence[Path]) -> list[StoredBurst]:
+    """The PNG bursts that all of `paths` hold, or none."""
+    if all(FRAME_NAME.fullmatch(path.name) for path in paths):
+        folders = dict.fromkeys(path.absolute().parent for path in paths)
+        frames = sorted({path.absolute() for path in paths}, key=name_order)
+        found = [
+            [StoredBurst(f.name, f, tuple(path for path in frames if path.parent == f)) for f in folders]
+        ]
+    else:
+        found = [find_bursts(path) for path in paths]
+    if any(found) and not all(found):
+        raise UsageError(
+            f"{paths[found.index([])]} holds no PNG bursts, as other inputs do; merge it by itself"
+        )
+    bursts = list({burst.folder.resolve(): burst for some in found for burst in some}.values())
+    if len({burst.track for burst in bursts if burst.frames}) > 1:
+        raise UsageError("the inputs mix the synthetic and the real track; merge each by itself")
+    if len({burst.name.casefold() for burst in bursts}) < len(bursts):
+        names = distinct_names([burst.folder for burst in bursts])
+        return [replace(burst, name=name) for burst, name in zip(bursts, names)]
+    return bursts
+
+
+def has_truth(path: Path) -> bool:
+    """Whether this is a set as `synth` writes it, whose truth lies on frame 0."""
+    root = path.absolute().parent if path.name == "bursts" else path
+    return (root / "bursts").is_dir() and (root / "gt").is_dir()
+
+
+def infer(inputs: Sequence[Path | str], options: InferOptions, reporter: Reporter) -> int:
+    """Merge every burst under `inputs` (paths or configured names). Returns how many were written."""
+    paths = [find_dataset(name) for name in inputs]
+    if options.out.exists() and not options.to_file and not options.out.is_dir():
+        raise UsageError(f"--out {options.out} is a file, but no .dng, .tif, .png or .jpg")
+    stored = stored_bursts(paths)
+    raw = [] if stored else find_raw_bursts(paths, options.gap, options.reference is not None, reporter)
+    if len(raw) > 1:
+        for burst in raw:
+            reporter.note(burst.describe())
+    if options.to_file and (count := len(stored or raw)) > 1:
+        joining = ", or a longer --gap if they belong together" if raw else ""
+        raise UsageError(f"found {count} bursts, so --out must be a folder, not {options.out}{joining}")
+    if stored:
+        return SetJob(stored, options, reporter).run()
+    if all(map(has_truth, paths)) and not options.to_file:
+        options = replace(options, format=options.format or CHALLENGE, reference=options.reference or 0)
+    return CameraJob(raw, options, reporter).run() if raw else 0
