@@ -1,1 +1,31 @@
-"""The library under the commands. It knows nothing of the terminal, and reports through a `Reporter`."""
+"""The library under the commands: one call per task, on numpy arrays.
+
+It knows nothing of the terminal, and reports through a `Reporter`. Each name is imported on first use, so
+that a task which needs no torch does not wait for it.
+"""
+
+import importlib
+from typing import Any
+
+HOMES = {
+    "burst.merging": ["merge"],
+    "burst.synthesis.single": ["synthesise", "SyntheticBursts"],
+    "burst.comparison": ["score", "UndefinedScore"],
+    "burst.datasets": ["BurstDataset"],
+    "colour.pipeline": ["Colour", "develop"],
+    "colour.balancing": ["balance"],
+    "depth.denoising": ["denoise"],
+    "calib.camera": ["Camera"],
+    "calib.rendering": ["crop"],
+    "calib.perception": ["measure", "pitch_measure", "roll_measure", "hfov_measure", "distortion_measure"],
+    "errors": ["BurstsrError", "FileError", "UsageError"],
+    "reporting": ["Reporter"],
+}
+__all__ = [name for names in HOMES.values() for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
