@@ -164,6 +164,25 @@ def test_handheld_files_open_in_libraw_with_their_colours(cli, tmp_path):
     assert np.allclose(image.mean((0, 1)) / 65535, burst.truth.mean((0, 1)), rtol=0.05)
 
 
+@pytest.mark.parametrize("kind", ["challenge", "handheld"])
+def test_a_set_can_be_merged_and_scored(cli, tmp_path, kind):
+    cli(
+        "synth",
+        "--src",
+        save(tmp_path / "a.png", PHOTO),
+        "--out",
+        tmp_path / "set",
+        "--kind",
+        kind,
+        "--size",
+        128,
+        "--max-shift",
+        8,
+    )
+    cli("infer", tmp_path / "set", "--out", tmp_path / "merged")
+    assert json.loads(cli("score", tmp_path / "merged", tmp_path / "set", "--json").out)["mean"] > 33
+
+
 def test_takes_the_photos_that_people_have(cli, tmp_path):
     src, square, turned = tmp_path / "my [photos] é", PHOTO[:112, 200:312], Image.Exif()
     turned[0x0112] = 6

@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 from skimage.data import astronaut
 
 from burstsr_cli.engine.burst.network import BurstNet
+from burstsr_cli.engine.burst.sampling import sample_grid
+from burstsr_cli.engine.burst.synthesis.camera import look_up
 from burstsr_cli.engine.burst.synthesis.single import synthesise
 from burstsr_cli.engine.dice import seeded
 from burstsr_cli.engine.formats.images import encode_rgb
@@ -23,6 +25,7 @@ from burstsr_cli.engine.training import loop, run_folder
 from burstsr_cli.engine.training.optimiser import orthogonalise
 from burstsr_cli.engine.training.pool import Pool, set_aside
 from burstsr_cli.engine.training.recipe import SHIPPED, Recipe, load_recipe
+from burstsr_cli.engine.training.tasks.real import prepare
 from burstsr_cli.engine.training.views import load_patch, random_views
 
 TINY = """
@@ -217,6 +220,20 @@ def test_real_fine_tunes_on_the_training_split_only(cli, tmp_path):
         {k: v.float() for k, v in read_model("handheld-x2", "burst").weights.items()}, weights("run")
     )
     assert "never trained on" in cli(*args, "--data", "burstsr/val", code=1).err
+
+
+def test_real_examples_keep_their_motion_through_a_crop_and_mask_a_dropped_frame():
+    burst = synthesise(astronaut(), size=256, frames=3, max_shift=6, noise=False)
+    frames = torch.from_numpy(burst.frames[[0, 1, 1, 2]])
+    example = prepare(frames, torch.from_numpy(burst.truth).permute(2, 0, 1))
+    assert example.usable.mean((1, 2, 3)).tolist() == [1, 1, 1, 0]
+    flow = torch.pixel_shuffle(example.places[:3] - example.places[0], 2)[:, :, 0]
+    assert (flow - torch.from_numpy(burst.flow)).abs().mean() < 0.15
+    crop = example.random_crop(20, np.random.default_rng(0))
+    assert torch.allclose(crop.places[0], sample_grid(20, 20, frames.device), atol=1e-4)
+    assert (
+        look_up(crop.truth[None], 4 * crop.places[None], "border")[0, 0] - crop.frames[0]
+    ).abs().mean() < 0.005
 
 
 def test_test_and_validation_sets_and_a_lone_photo_are_refused(cli, tmp_path):

@@ -44,7 +44,7 @@ class Replayed:
             return loss
         if self.calls == STEPS_BEFORE_CAPTURE + 1:
             self.inputs = tuple(tensor.clone() for tensor in batch)
-            with torch.cuda.graph(self.graph, stream=self.stream):
+            with torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local"):
                 self.loss = self.step(self.inputs)
         torch._foreach_copy_(self.inputs, batch)
         self.graph.replay()

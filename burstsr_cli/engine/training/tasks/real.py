@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 from statistics import fmean
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -11,15 +11,20 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from burstsr_cli.engine.burst.affine import align
 from burstsr_cli.engine.burst.aligned import aligned_error
 from burstsr_cli.engine.burst.custom import run_custom
 from burstsr_cli.engine.burst.flow import builtin_flow, load_flow
+from burstsr_cli.engine.burst.frames import PAD, make_frame
+from burstsr_cli.engine.burst.handheld import align_frames
+from burstsr_cli.engine.burst.metrics import inner
+from burstsr_cli.engine.burst.models import centred, resample
 from burstsr_cli.engine.burst.synthesis.handheld import PHASE
+from burstsr_cli.engine.burst.tiles import Box, cut
 from burstsr_cli.engine.colour.pipeline import Colour
 from burstsr_cli.engine.devices import autocast
 from burstsr_cli.engine.errors import BurstsrError, FileError
 from burstsr_cli.engine.formats.burst_sets import ZOOM, StoredBurst, find_bursts
+from burstsr_cli.engine.reporting import QUIET
 from burstsr_cli.engine.scores import decibels
 from burstsr_cli.engine.settings import configured_path, load_settings
 from burstsr_cli.engine.training.pool import Pool, set_aside
@@ -34,6 +39,36 @@ class RealRecipe(BurstRecipe):
     frames: int = Field(14, ge=1, le=100)
     crop: int = Field(56, ge=16, multiple_of=2)  # the side of a frame's planes
     flow: Literal["auto", "builtin", "pwcnet"] = "auto"
+
+
+class Example(NamedTuple):
+    """One burst, or a batch of them."""
+
+    frames: Tensor  # (N, 4, h, w)
+    places: Tensor  # (N, 2, 4, h, w): each sample's (x, y) in the reference's mosaic
+    usable: Tensor  # (N, 4, h, w)
+    exposure: Tensor  # (1, 1, 1): the gain that the network sees the frames with
+    truth: Tensor  # (3, 8h, 8w)
+
+    def random_crop(self, side: int, rng: np.random.Generator) -> "Example":
+        top, left = (int(rng.integers(length - side + 1)) for length in self.frames.shape[2:])
+        window = np.s_[..., top : top + side, left : left + side]
+        places = self.places[window] - 2 * torch.tensor([left, top]).view(2, 1, 1, 1)
+        truth = self.truth[:, ZOOM * top : ZOOM * (top + side), ZOOM * left : ZOOM * (left + side)]
+        return Example(self.frames[window], places, self.usable[window], self.exposure, truth)
+
+
+def prepare(frames: Tensor, truth: Tensor) -> Example:
+    """The burst as `infer` would hand it to the network. A frame that it drops becomes an unusable one."""
+    mosaics = F.pixel_shuffle(frames, 2)[:, 0].numpy()
+    made = [make_frame(str(index), mosaic) for index, mosaic in enumerate(mosaics)]
+    aligned, used = align_frames(made, 0, frames.device, QUIET)
+    padded = cut(aligned, Box(0, 0, *aligned.mosaics[0].shape), frames.device)
+    order = torch.arange(len(frames))
+    kept = order < len(used)
+    samples, places, usable = (inner(part[0, order * kept], PAD // 2) for part in padded)
+    usable = (usable & kept.view(-1, 1, 1, 1)).float()
+    return Example(samples, places - PAD, usable, torch.full((1, 1, 1), aligned.exposure), truth)
 
 
 def training_bursts(source: Path) -> list[StoredBurst]:
@@ -70,8 +105,7 @@ class RealTask(BurstTask):
         job.reporter.note(f"bursts: {len(bursts)} to train on, {len(self.validation)} to validate on")
         self.pool = Pool(bursts, lambda burst, _: self.read(burst), POOL_BURSTS, recipe, job.reporter)
 
-    def read(self, burst: StoredBurst) -> tuple[Tensor, Tensor, Tensor, Colour]:
-        """Frames, their samples' positions, the truth, and the phone's colours."""
+    def read(self, burst: StoredBurst) -> tuple[Example, Colour]:
         frames, truth = torch.from_numpy(burst.read(self.recipe.frames)), torch.from_numpy(burst.read_truth())
         count, _, height, width = frames.shape
         if count < self.recipe.frames or min(height, width) < self.recipe.crop or height % 2 or width % 2:
@@ -81,40 +115,38 @@ class RealTask(BurstTask):
             )
         if truth.shape[1:] != (ZOOM * height, ZOOM * width):
             raise FileError(burst.folder, f"its truth is not {ZOOM} times the size of its frames")
-        return frames, align(frames[None], 2, PHASE)[0], truth, burst.colours() or Colour()
+        example = prepare(frames, truth)
+        return example._replace(frames=frames) if self.job.network else example, burst.colours() or Colour()
 
     def batch(self, step: int, generator: torch.Generator) -> Batch:
-        rng, side, examples = np.random.default_rng(generator.initial_seed()), self.recipe.crop, []
-        for frames, positions, truth, _ in self.pool.draw(step, rng):
-            y, x = (int(rng.integers(length - side + 1)) for length in frames.shape[2:])
-            window = (..., slice(y, y + side), slice(x, x + side))
-            moved = positions[window] - 4 * torch.tensor([x, y]).view(2, 1, 1, 1)
-            examples.append(
-                (frames[window], moved, truth[:, ZOOM * y : ZOOM * (y + side), ZOOM * x : ZOOM * (x + side)])
-            )
-        return tuple(torch.stack(part) for part in zip(*examples))
+        rng, side = np.random.default_rng(generator.initial_seed()), self.recipe.crop
+        crops = [example.random_crop(side, rng) for example, _ in self.pool.draw(step, rng)]
+        return tuple(torch.stack(part) for part in zip(*crops))
 
-    def merge(self, frames: Tensor, positions: Tensor) -> Tensor:
+    def merge(self, batch: Example) -> Tensor:
         with autocast(self.job.device):
             if self.job.network:
-                return run_custom(self.model, frames, ZOOM // 2)
-            merged = self.model(frames, positions, torch.ones_like(frames[..., :1, :1, :1]))[0][-1]
-        return F.interpolate(merged, scale_factor=2, mode="bicubic")
+                return run_custom(self.model, batch.frames, ZOOM // 2)
+            images, _ = self.model(
+                batch.frames * batch.exposure[:, None], 2 * batch.places + PHASE, batch.usable
+            )
+        return resample(images[-1] / batch.exposure, (2, PHASE), (4, centred(4)))
 
     def loss(self, batch: Batch) -> Tensor:
-        frames, positions, truth = batch
-        result = self.merge(frames, positions)
-        errors, defined = aligned_error(result, truth, frames[:, 0], self.flow, power=1)
+        crops = Example(*batch)
+        errors, defined = aligned_error(
+            self.merge(crops), crops.truth, crops.frames[:, 0], self.flow, power=1
+        )
         return (errors * defined).sum() / defined.sum().clamp(min=1)
 
     def validate(self) -> float:
         scores = []
-        for *tensors, colour in reversed(self.validation):
-            frames, positions, truth = (tensor[None].to(self.job.device) for tensor in tensors)
-            result = self.merge(frames, positions).clamp(0, 1)
-            error, defined = aligned_error(result, truth, frames[:, 0], self.flow)
+        for example, colour in reversed(self.validation):
+            one = Example(*(tensor[None].to(self.job.device) for tensor in example))
+            result = self.merge(one).clamp(0, 1)
+            error, defined = aligned_error(result, one.truth, one.frames[:, 0], self.flow)
             scores += [decibels(error.item())] if defined else []
-            self.shown = frames[0, 0], result[0], truth[0], colour
+            self.shown = example.frames[0], result[0], example.truth, colour
         if not scores:
             raise BurstsrError("no validation burst can be scored: each truth is flat, or unlike its frames")
         return fmean(scores)
