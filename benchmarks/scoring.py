@@ -4,6 +4,7 @@ python benchmarks/scoring.py speed [CROPS] | quality | flow
 """
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -62,7 +63,7 @@ def cases(folder):
     sets = {count: copies(synthetic, count) for count in (30, 300)}
     for count, (predictions, bursts) in sets.items():
         yield "score", f"{count} bursts", ["score", predictions, bursts]
-    for count in (5, 50):
+    for count in (3, 30):
         yield (
             "score --track real",
             f"{count} crops",
@@ -79,7 +80,7 @@ def cases(folder):
         yield "score()", f"{side} x {side} px", lambda pair=pair: score(*pair)
 
 
-def speed(folder, count=24):
+def speed(folder, count=40):
     _, bursts = copies(burstsr_crop(folder), int(count))
     merging, _ = command("infer", bursts, "--out", folder / "merged")
     scoring, memory = command("score", "--track", "real", folder / "merged", bursts, "--flow", "builtin")
@@ -131,4 +132,5 @@ def flow(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["BURSTSR_HOME"] = scratch  # bundled models, the built-in flow, and no trace left
         {"speed": speed, "quality": quality, "flow": flow}[sys.argv[1]](Path(scratch), *sys.argv[2:])

@@ -66,6 +66,17 @@ def test_a_burst_that_lost_its_frames_is_not_dropped(tmp_path):
         find_bursts(root)[1].read()
 
 
+def test_a_burst_that_lost_its_first_frame_does_not_take_the_second(tmp_path):
+    (synthetic_set(tmp_path / "set") / "bursts/0001/im_raw_00.png").unlink()
+    burstsr_burst(tmp_path / "val/0000", scene(0))
+    shutil.rmtree(burstsr_burst(tmp_path / "val/0001", scene(1)) / "samsung_00")
+    for name, lost in (("set", "im_raw_00"), ("val", "samsung_00")):
+        whole, damaged = find_bursts(tmp_path / name)[:2]
+        assert len(whole.read()) == 2
+        with pytest.raises(FileNotFoundError, match=lost):
+            damaged.read()
+
+
 def test_colours_from_json(tmp_path):
     root, matrix = synthetic_set(tmp_path / "set"), [[2, -1, 0], [0, 1, 0], [0, -1, 2]]
     fields = {"cam2rgb": matrix, "rgb_gain": 1.2, "red_gain": 2, "blue_gain": 1.5}

@@ -47,6 +47,15 @@ def test_psnr_and_ssim_agree_with_scikit_image(seed, noise, border):
     assert result[:2] == pytest.approx((peak_signal_noise_ratio(x, y, data_range=1), ssim), abs=1e-4)
 
 
+def test_a_large_image_scores_the_same_in_any_bands():
+    truth = np.tile(scene(0), (1, 1, 24))
+    prediction = (
+        truth + np.random.default_rng(0).normal(0, 0.1, truth.shape) * np.linspace(0, 1, 128)[:, None]
+    )
+    turned = score(prediction.swapaxes(1, 2), truth.swapaxes(1, 2), border=0)
+    assert score(prediction, truth, border=0)[:2] == pytest.approx(turned[:2], abs=1e-5)
+
+
 def test_the_library_call_refuses_what_it_would_misjudge():
     truth = scene(0)
     assert score(truth, truth) == (100, pytest.approx(1), "psnr")

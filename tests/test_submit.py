@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import time
@@ -80,3 +81,18 @@ def test_the_last_merge_gives_the_folder_and_the_time(cli, args, tmp_path):
     assert "0.125 s (challenge-x4 on cpu)" in run.out
     os.utime(tmp_path / "pred/0000.png", (time.time() + 60,) * 2)
     assert "Time per burst" not in cli(*args, "--overwrite").out
+
+
+@pytest.mark.parametrize("track", ["synthetic", "real"])
+def test_from_infer_to_score_and_archive(cli, tmp_path, track):
+    bursts = tmp_path / "set"
+    if track == "real":
+        burstsr_burst(bursts / "0001_0000", scene(0), scene(0))
+    else:
+        synthetic_set(bursts, count=1)
+    cli("infer", bursts, "--out", tmp_path / "merged", "--model", "baseline", "--preview")
+    run = cli("score", "--track", track, tmp_path / "merged", bursts, "--json")
+    assert 28 < json.loads(run.out)["mean"] < 40 and not run.err
+    assert "s (baseline on " in cli("submit", "--zip", "--bursts", bursts).out
+    with zipfile.ZipFile(tmp_path / "merged.zip") as archive:
+        assert len(archive.namelist()) == 1

@@ -1,5 +1,7 @@
 """One prediction against its truth, on either track."""
 
+import threading
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -90,7 +92,10 @@ class AlignedProtocol(Protocol):
         self.device = pick_device(device)
         self.flow = load_flow(flow, self.device)
         self.white_balanced = white_balanced
+        # Threads take turns at PWC-Net: one pass fills a device, and MPS cannot serve two at once.
+        self.turn = nullcontext() if self.flow is builtin_flow else threading.Lock()
         if self.flow is builtin_flow:
+            self.device = pick_device("cpu")  # where OpenCV runs
             key, title = "builtin_flow_{}", "Built-in-flow {}"
             self.space += "; not the official figure, which needs PWC-Net's flow (`burstsr download pwcnet`)"
         else:
@@ -121,11 +126,11 @@ class AlignedProtocol(Protocol):
             )
         if not np.ptp(inner(truth, self.border), axis=(1, 2)).any():
             raise UndefinedScore("the truth is flat")
-        images = [torch.tensor(image, device=self.device)[None] for image in (prediction, truth, frame)]
-        alignment = find_alignment(images[0], images[1], images[2], self.flow)
-        moved, valid, matrix = (
-            x[0].cpu().numpy() for x in (alignment.apply(images[0]), alignment.valid[:, 0], alignment.matrix)
-        )
+        with self.turn:
+            images = [torch.tensor(image, device=self.device)[None] for image in (prediction, truth, frame)]
+            alignment = find_alignment(images[0], images[1], images[2], self.flow)
+            results = alignment.apply(images[0]), alignment.valid[:, 0], alignment.matrix
+            moved, valid, matrix = (result[0].cpu().numpy() for result in results)
         if not np.isfinite(moved).all():
             raise UndefinedScore("the flow is not finite")
         if not inner(valid, self.border + SSIM_RADIUS).any():

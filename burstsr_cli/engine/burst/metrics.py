@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 BORDER = 40
 SSIM_RADIUS, SSIM_SIGMA = 5, 1.5
 SSIM_C1, SSIM_C2 = 0.01**2, 0.03**2
+BAND_PIXELS = 1 << 17
 
 Image = TypeVar("Image", np.ndarray, "Tensor")
 
@@ -42,8 +43,12 @@ def ssim_map(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def psnr_and_ssim(x: np.ndarray, y: np.ndarray, valid: np.ndarray | None = None) -> tuple[float, float]:
     """Of two float32 images (3, H, W), over all pixels or those where `valid` (H, W) is true."""
-    mask = None if valid is None else valid.astype(np.uint8)
-    centres = None if mask is None else inner(mask, SSIM_RADIUS)
-    error = sum(cv2.mean(np.square(a - b), mask)[0] for a, b in zip(x, y))
-    similarity = sum(cv2.mean(ssim_map(a, b), centres)[0] for a, b in zip(x, y))
-    return decibels(error / len(x)), similarity / len(x)
+    _, height, width = x.shape
+    mask = np.ones((height, width), np.uint8) if valid is None else valid.astype(np.uint8)
+    error = sum(cv2.norm(a, b, cv2.NORM_L2SQR, mask) for a, b in zip(x, y)) / int(np.count_nonzero(mask))
+    similarity, rows = 0.0, max(BAND_PIXELS // width, 32)
+    for top in range(0, height - 2 * SSIM_RADIUS, rows):  # in bands, which stay in the processor's cache
+        band = slice(top, top + rows + 2 * SSIM_RADIUS)
+        maps = sum(ssim_map(a[band], b[band]) for a, b in zip(x, y))
+        similarity += float((maps * inner(mask[band], SSIM_RADIUS)).sum())
+    return decibels(error / len(x)), similarity / len(x) / int(np.count_nonzero(inner(mask, SSIM_RADIUS)))

@@ -1,6 +1,5 @@
 """PWC-Net (Sun et al. 2018), the flow of the official AlignedPSNR. Its weights come from a download."""
 
-import threading
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -21,7 +20,6 @@ REFINER = ((128, 1), (128, 2), (128, 4), (96, 8), (64, 16), (32, 1), (2, 1))  # 
 COARSEST, FINEST = 6, 2
 FLOW_UNIT = 20  # image pixels
 NUMERALS = ("One", "Two", "Thr", "Fou", "Fiv", "Six")  # how the weight file counts
-ONE_AT_A_TIME = threading.Lock()  # a pass fills the device, and cuDNN's flags are global
 
 
 def convolution(before: int, after: int, stride: int = 1, dilation: int = 1) -> nn.Conv2d:
@@ -88,7 +86,7 @@ class PWCNet(nn.Module):
         height, width = first.shape[2:]
         size = tuple(side + -side % 2**COARSEST for side in (height, width))
         # TF32 would move the flow by more than the protocol allows.
-        with ONE_AT_A_TIME, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             pyramid = [resize(torch.cat([first, second]), size).contiguous(memory_format=torch.channels_last)]
             for stage in self.extractor:
                 pyramid.append(stage(pyramid[-1]))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +21,7 @@ REALBSR_TRUTH = re.compile(r".+_x4_rgb\.png", re.IGNORECASE)
 SENSOR_COUNTS = re.compile(rf"im_raw\.png|{REALBSR_FRAME.pattern}|{REALBSR_TRUTH.pattern}", re.IGNORECASE)
 REAL_TEST_2022 = re.compile(r"realworld.test.2022|track2.2022.test.set", re.IGNORECASE)
 METADATA_NAME = re.compile(r"meta_info\.(pkl|json)|.+_x4\.pkl", re.IGNORECASE)
+FRAME_NUMBER = re.compile(r"\d+(?=(.im_raw)?\.png$)", re.IGNORECASE)  # in a frame's path
 SPLITS = ("val", "test", "train")
 PHONE_PEAK, DSLR_PEAK = 1023, 16383
 RGB = [0, 1, -1]  # of a burst's planes, and of a camera's three or four levels
@@ -156,6 +157,20 @@ def burst_in(folder: Path) -> StoredBurst:
     return StoredBurst(named.name, folder, tuple(frames), truths[0] if truths else None)
 
 
+def expect_first_frames(bursts: list[StoredBurst]) -> list[StoredBurst]:
+    """Where a set counts from 0, a burst that lost frame 0 must fail, and not merge on to another frame."""
+
+    def first_number(burst: StoredBurst) -> int | None:
+        number = FRAME_NUMBER.search(str(burst.frames[0])) if burst.frames else None
+        return int(number[0]) if number else None
+
+    def with_first(burst: StoredBurst) -> StoredBurst:
+        return replace(burst, frames=(Path(FRAME_NUMBER.sub("00", str(burst.frames[0]))), *burst.frames))
+
+    from_zero = 0 in map(first_number, bursts)
+    return [with_first(burst) if from_zero and first_number(burst) else burst for burst in bursts]
+
+
 def scan(path: Path, split: str = "val") -> list[StoredBurst]:
     """Every burst or truth of the set at `path`, with those folders that have lost their files."""
     if not path.is_dir():
@@ -174,7 +189,7 @@ def scan(path: Path, split: str = "val") -> list[StoredBurst]:
     patterns = {re.sub(r"\d", "0", burst.name) for burst in bursts if burst.frames or burst.truth}
     if not patterns and len(folders) == 1 and not folders[0].is_symlink():
         return scan(folders[0], split)  # the folder that an archive unpacks into
-    return [burst for burst in bursts if re.sub(r"\d", "0", burst.name) in patterns]
+    return expect_first_frames([burst for burst in bursts if re.sub(r"\d", "0", burst.name) in patterns])
 
 
 def find_bursts(path: Path, split: str = "val") -> list[StoredBurst]:
