@@ -12,6 +12,7 @@ from scipy import ndimage
 from skimage.restoration import denoise_tv_chambolle
 from yardsticks import DATA, prototype_seconds, seconds
 
+from burstsr_cli.engine import merge
 from burstsr_cli.engine.depth.denoising import BUNDLED_MODEL, denoise, load_denoiser
 from burstsr_cli.engine.depth.scenes import render_scene
 from burstsr_cli.engine.depth.scoring import depth_errors
@@ -122,7 +123,16 @@ def kinect():
 def speed():
     net, frame = load_denoiser(), frames("kinect")[0]
     ours, prototype = seconds(lambda: denoise(frame, model=net), 7), prototype_seconds()
-    print(f"640 x 480: {ours:.3f} s, {ours / prototype:.2f}x the prototype's challenge burst")
+    burst = np.random.default_rng(0).random((1, 4, 48, 48), np.float32) / 2
+    burst = burst + 0.01 * np.random.default_rng(1).random((14, 4, 48, 48), np.float32)
+    merged = seconds(lambda: merge(burst, kind="challenge"), 7)
+    print(
+        f"640 x 480: {ours:.3f} s, {ours / merged:.2f}x a challenge burst ({ours / prototype:.2f}x the prototype's)"
+    )
+    large = np.tile(frame, (3, 4))[:, :2136]
+    print(
+        f"ten times the pixels: {seconds(lambda: denoise(large, model=net), 1, False) / ours:.1f}x the time"
+    )
 
 
 def cases(folder):

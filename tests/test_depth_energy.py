@@ -83,7 +83,7 @@ def test_the_bundled_steps_come_near_the_energys_minimum():
 
 
 def test_the_loss_reaches_every_weight_through_the_steps():
-    frames, net = batch(4, (64, 64)), network("depth")
+    frames, net = batch(4, (64, 64)), load_denoiser(device="cpu").double().requires_grad_()
     surface, choices = net(frames)
     (surface.square().sum() + choices.logits.sum()).backward()
     assert all(weight.grad.abs().sum() > 0 for weight in net.parameters())

@@ -86,6 +86,12 @@ def test_a_run_gives_a_model_that_denoise_takes(cli, pairs, recipe, data):
     np.testing.assert_allclose(result, denoise(noisy, model=pairs / "run"), rtol=1e-5)
 
 
+def test_a_list_with_its_columns_exchanged_is_refused(cli, pairs):
+    (pairs / "list.txt").write_text("clean/a.npy noisy/a.npy\nclean/b c.npy noisy/b c.npy")
+    run = cli("train", "depth", "--data", pairs / "list.txt", "--out", pairs / "run", *QUICK, code=1)
+    assert "the noisy map comes first" in run.err
+
+
 def test_training_lowers_the_error(cli, pairs):
     clean, noisy = np.load(pairs / "clean/b c.npy"), np.load(pairs / "noisy/b c.npy")
     errors = []

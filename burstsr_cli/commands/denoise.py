@@ -15,7 +15,7 @@ def denoise(
     ],
     out: Annotated[Path, typer.Option("--out", "-o", help="A folder, or a file name for one map.")],
     strength: Annotated[
-        float, typer.Option(help="The prior's weight: 0 changes nothing, 0.25 is gentle, 4 is strong.")
+        float, typer.Option(help="The prior's weight: 0 changes nothing, 0.05 is gentle, 10 is strong.")
     ] = 1,
     fill: Annotated[bool, typer.Option("--fill", help="Fill the holes too.")] = False,
     preview: Annotated[

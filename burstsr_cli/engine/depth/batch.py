@@ -7,6 +7,7 @@ import numpy as np
 
 from burstsr_cli.engine.depth.denoising import check_strength, denoise, find_denoiser, load_denoiser
 from burstsr_cli.engine.depth.shading import shaded_panels
+from burstsr_cli.engine.devices import compute_map
 from burstsr_cli.engine.errors import FileError, UsageError
 from burstsr_cli.engine.formats.depth import (
     DEPTH_SUFFIXES,
@@ -20,7 +21,7 @@ from burstsr_cli.engine.formats.depth import (
 from burstsr_cli.engine.formats.images import encode_rgb
 from burstsr_cli.engine.formats.listing import distinct_names
 from burstsr_cli.engine.outputs import Outputs, stamp
-from burstsr_cli.engine.parallel import run_batch
+from burstsr_cli.engine.parallel import attempt
 from burstsr_cli.engine.reporting import QUIET, Reporter
 
 
@@ -79,7 +80,12 @@ def denoise_files(
             outputs.write(picture, encode_rgb(shaded_panels({"before": depth, "after": result}), ".png"))
         return summarise(in_metres(depth, per_metre), in_metres(result, per_metre))
 
-    for file, summary in run_batch("denoising", clean, list(targets), reporter, workers=1):
-        if summary:
-            yield targets[file], summary
+    reporter.start("denoising", len(targets))
+    outcomes = compute_map(attempt(clean), list(targets), net.log_gains.device)
+    for outcome, target in zip(outcomes, targets.values()):
+        reporter.advance()
+        if isinstance(outcome, Exception):
+            reporter.fail(outcome)
+        elif outcome:
+            yield target, outcome
     outputs.note_skipped(reporter)

@@ -40,7 +40,7 @@ class Energy:
         return self.data(surface) + self.strength * self.prior(self.gains * self.filters(surface))
 
     def gradient(self, surface: Tensor) -> Tensor:
-        forces = self.gains * self.prior.gradient(self.gains * self.filters(surface))
+        forces = self.prior.gradient(self.filters(surface).mul_(self.gains)).mul_(self.gains)
         return self.data.gradient(surface).add(self.filters.adjoint(forces), alpha=self.strength)
 
     def stiffness(self) -> Tensor:

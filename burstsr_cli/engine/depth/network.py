@@ -96,11 +96,14 @@ class DepthNet(nn.Module):
         noise = frames.noise * strength**0.25  # a stronger prior also takes fainter detail for noise
         precision = valid / noise
         linked = self.filters.whole(valid).mul_(self.filters(observed).abs_().lt_(JUMP * frames.noise))
-        gains, weights = linked * precision * self.log_gains.exp(), self.plan.data_weight * precision.square()
+        gains, weights = (
+            (linked * precision).mul_(self.log_gains.exp()),
+            self.plan.data_weight * precision.square(),
+        )
         if self.guide:
             moved = (observed != frames.inverse).float()
             gates, trust = self.guide(observed, precision, moved, frames.traits, self.filters, linked)
-            gains, weights = gains * gates, weights * trust
+            gains, weights = gains.mul_(gates), weights * trust
         return Energy(DataTerm(observed, weights), self.prior, self.filters, gains, strength), choices
 
     def forward(self, frames: Frames, strength: float = 1) -> tuple[Tensor, snapping.Choices | None]:

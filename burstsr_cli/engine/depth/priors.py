@@ -34,7 +34,7 @@ class FieldOfExperts(Prior):
         return (squares / 2 * (responses.square() / squares).log1p()).sum((1, 2, 3))
 
     def gradient(self, responses: Tensor) -> Tensor:
-        return responses / (responses * (-2 * self.log_scales).exp()).mul(responses).add_(1)
+        return responses / (responses * (-2 * self.log_scales).exp()).mul_(responses).add_(1)
 
 
 class DeepPrior(Prior):

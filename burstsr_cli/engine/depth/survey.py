@@ -65,7 +65,9 @@ def fit_noise(inverse: np.ndarray) -> tuple[float, float, list[float]]:
     fine, _ = third_differences(inverse, 1)
     if len(sizes) < 32:  # a tiny or riddled frame
         sizes, places = third_differences(inverse, 1)
-    if min(len(sizes), len(fine)) < 8:
+    if len(fine) < 8:
+        fine = sizes
+    if len(sizes) < 8:
         return LEAST_NOISE, 1, [0, 0]
     readings = inverse.ravel()[:: inverse.size // SAMPLES | 1]
     step = quantum(readings[readings > 0])

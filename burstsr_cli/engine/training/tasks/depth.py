@@ -61,7 +61,10 @@ def find_sources(data: list[Path]) -> list[Pair] | list[Path]:
 def read_source(source: Pair | Path) -> np.ndarray:
     """(2, H, W) for a pair or (1, H, W) for a clean map, in metres."""
     if not isinstance(source, Path):
-        return np.stack(read_pair(source))
+        noisy, clean = read_pair(source)
+        if survey(clean).level > 2 * survey(noisy).level:
+            raise FileError(source[1], f"is noisier than {source[0]}; the noisy map comes first")
+        return np.stack([noisy, clean])
     if not (clean := in_metres(read_depth(source))).any():
         raise FileError(source, "has no readings")
     return clean[None]
