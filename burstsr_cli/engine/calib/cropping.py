@@ -13,7 +13,7 @@ from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.images import encode_rgb, to_float, to_integers
 from burstsr_cli.engine.formats.panoramas import HDR_SUFFIXES, panorama_width, read_panorama
 from burstsr_cli.engine.outputs import Outputs, identity
-from burstsr_cli.engine.parallel import cores, thread_map
+from burstsr_cli.engine.parallel import attempt, cores, thread_map
 from burstsr_cli.engine.reporting import Reporter
 
 PREVIEW_NAME = "preview.jpg"
@@ -86,13 +86,7 @@ def readable_widths(jobs: Sequence[Job], reporter: Reporter) -> dict[Path, int]:
 
 def load_ahead(widths: dict[Path, int], workers: int | None) -> Iterator[np.ndarray | Exception]:
     """Each panorama or its error, in order, with as many in decoding at once as memory allows."""
-
-    def load(path: Path) -> np.ndarray | Exception:
-        try:
-            return read_panorama(path)
-        except (FileError, OSError) as error:
-            return error
-
+    load = attempt(read_panorama)
     bytes_each = [
         w * w // 2 * (30 if path.suffix.lower() in HDR_SUFFIXES else 12) for path, w in widths.items()
     ]
