@@ -1,16 +1,24 @@
 """The `burstsr` app: lists the commands, and turns the engine's errors into a message and an exit code."""
 
-import importlib
 import os
-import pkgutil
 import signal
 import sys
 from typing import Annotated
 
 import typer
 
-from burstsr_cli import __version__, commands, terminal
-from burstsr_cli.engine.errors import BurstsrError, UsageError, describe
+from burstsr_cli import __version__, terminal
+from burstsr_cli.commands import calib, config
+from burstsr_cli.commands.demo import demo
+from burstsr_cli.commands.denoise import denoise
+from burstsr_cli.commands.download import download
+from burstsr_cli.commands.infer import infer
+from burstsr_cli.commands.score import score
+from burstsr_cli.commands.submit import submit
+from burstsr_cli.commands.synth import synth
+from burstsr_cli.commands.train import train
+from burstsr_cli.commands.wb import wb
+from burstsr_cli.engine.errors import BurstsrError, UsageError, describe, is_out_of_memory
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -38,13 +46,10 @@ def burstsr(
     """
 
 
-for found in pkgutil.iter_modules(commands.__path__):
-    if found.name != "options":
-        module = importlib.import_module(f"{commands.__name__}.{found.name}")
-        if hasattr(module, "app"):
-            app.add_typer(module.app, name=found.name)
-        else:
-            app.command(found.name)(getattr(module, found.name))
+for command in (demo, infer, synth, score, submit, download, train, wb, denoise):
+    app.command()(command)
+app.add_typer(calib.app, name="calib")
+app.add_typer(config.app, name="config")
 
 
 def main() -> None:
@@ -52,6 +57,11 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up after a kill as after Ctrl-C
     try:
         app(prog_name="burstsr")
-    except (BurstsrError, OSError, MemoryError) as error:
+    except (BurstsrError, OSError) as error:
         terminal.error(describe(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        terminal.error("out of memory; try a smaller job, or --device cpu after a GPU")
+        sys.exit(1)

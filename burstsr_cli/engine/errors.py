@@ -17,9 +17,19 @@ class FileError(BurstsrError):
         self.path, self.cause = path, cause
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """torch and OpenCV say so only in words."""
+    words = (
+        "out of memory",
+        "can't allocate memory",
+        "not enough memory",
+        "insufficient memory",
+        "bad_alloc",
+    )
+    return isinstance(error, MemoryError) or any(word in str(error).lower() for word in words)
+
+
 def describe(error: BaseException) -> str:
-    if isinstance(error, MemoryError):
-        return "out of memory"
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror.lower()}"
     return str(error)

@@ -14,15 +14,12 @@ from torch import Tensor
 from burstsr_cli.engine.burst.affine import pixel_grid, slopes, smooth, solve
 from burstsr_cli.engine.burst.pyramid import BLOCK, block_sums, enlarge, halve
 
-CHANCE_COHERENCE = 0.1  # noise alone reaches this
 BEST_ACCURACY = 0.03  # pixels: no block is believed beyond this
 SIGNIFICANCE = 0.3
 CORRELATED = 2.5  # neighbouring pixels share their noise, and count for this much less
 FIT_BLOCKS = 6000
-DAMP = 0.5
-LAST = 1
-HOPS = (3,)
-MARGIN = 0.7
+HOP, CLEARLY_BETTER = 2, 0.7
+PRIOR = 2.0  # precision of the belief that a scale adds nothing
 
 
 def warp(image: Tensor, places: Tensor, mode: str = "bilinear") -> Tensor:
@@ -53,10 +50,10 @@ def significant(precision: Tensor, pull: Tensor) -> Tensor:
     while min(windows[-1].shape[2:]) > 3:
         windows.append(4 * halve(windows[-1]))
     field = torch.zeros_like(windows[-1][3:])
-    for window in [*reversed(windows)] + [windows[0]] * LAST:
+    for window in reversed(windows):
         field = field if window.shape[2:] == field.shape[2:] else enlarge(field, 2, window)
         matrix, left = (4 * smooth(torch.cat([window[:3], window[3:] - times(window[:3], field)]))).split(3)
-        step = divide(left, matrix, DAMP)
+        step = divide(left, matrix, PRIOR)
         field = field + step * (1 - SIGNIFICANCE / ((step * left).sum(0) + 1e-6)).clamp(0, 1)
     return field
 
@@ -96,15 +93,18 @@ class Blocks:
         rx, ry = slopes(residual)
         return 1 - smooth(block_sums((rx * rx).addcmul_(ry, ry))) / (2 * smooth(self.energy) + 1e-12)
 
-    def measure(self, flow: Tensor) -> tuple[Tensor, Tensor]:
-        """One Lucas-Kanade step from `flow`. Noise is read from the residual, so no model of it is needed."""
+    def measure(self, flow: Tensor, chance: float) -> tuple[Tensor, Tensor]:
+        """One Lucas-Kanade step from `flow`. Noise is read from the residual, so no model of it is needed.
+
+        A block whose coherence is below `chance` has no say.
+        """
         residual = self.frames - self.seen(flow)
         offset = smooth(block_sums(residual)) / BLOCK**2
         variance = smooth(block_sums(residual * residual)) / BLOCK**2 - offset**2
         pull = torch.cat([block_sums(self.gx * residual), block_sums(self.gy * residual)])
         pull = pull - BLOCK**2 * offset * self.mean_slope
         coherence = self.coherence(residual)
-        belief = ((coherence - CHANCE_COHERENCE) / (1 - CHANCE_COHERENCE)).clamp(0, 1)
+        belief = ((coherence - chance) / (1 - chance)).clamp(0, 1)
         uncertainty = CORRELATED * variance.clamp(min=0) + BEST_ACCURACY**2 * self.energy + 1e-12
         weight = self.inside(flow) * belief**2 / uncertainty
         precision = self.structure * weight
@@ -128,22 +128,18 @@ class Blocks:
             camera = camera + torch.stack(step.split(6, 1)).clamp(-1, 1)
         return camera
 
-    def adopt_neighbours(self, base: Tensor, local: Tensor) -> Tensor:
-        """Let each block swap its correction for none or a neighbour's, if that fits clearly better.
+    def sharpen(self, flow: Tensor) -> Tensor:
+        """Let each block take a neighbour's flow where that fits far better than chance would have it.
 
-        This mends what coarser levels smeared across the edges of near and moving things.
+        The windows smear the flow across the edges of near and moving things, and this puts the step back.
         """
 
-        def cost(correction: Tensor) -> Tensor:
-            return smooth(block_sums((self.frames - self.seen(base + correction)).square_()))
+        def cost(trial: Tensor) -> Tensor:
+            return block_sums((self.frames - self.seen(trial)).square_())
 
-        lowest, best = MARGIN * cost(local), local
-        options = [torch.zeros_like(local)]
-        for hop in HOPS:
-            wide = F.pad(local, (hop,) * 4, mode="replicate")
-            options += [wide[..., hop:-hop, : -2 * hop], wide[..., hop:-hop, 2 * hop :]]
-            options += [wide[..., : -2 * hop, hop:-hop], wide[..., 2 * hop :, hop:-hop]]
-        for option in options:
-            trial = cost(option)
-            best, lowest = option.where(trial < lowest, best), trial.minimum(lowest)
-        return best
+        lowest, wide = CLEARLY_BETTER * cost(flow), F.pad(flow, (HOP,) * 4, mode="replicate")
+        for down, across in ((0, HOP), (2 * HOP, HOP), (HOP, 0), (HOP, 2 * HOP)):
+            trial = wide[..., down : down + flow.shape[2], across : across + flow.shape[3]]
+            misfit = cost(trial)
+            flow, lowest = trial.where(misfit < lowest, flow), misfit.minimum(lowest)
+        return flow

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 
 from burstsr_cli.engine.burst.frames import Frame, remove_hot_pixels, repeats_of, sharpness
 from burstsr_cli.engine.burst.tiles import AlignedBurst
-from burstsr_cli.engine.burst.tracking import KNOT, Track, Tracker
+from burstsr_cli.engine.burst.tracking import Track, Tracker
 from burstsr_cli.engine.devices import compute_map
 from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.reporting import Reporter
@@ -58,10 +59,12 @@ def network_exposure(reference: Frame) -> float:
     """The gain that puts the network's knee where this scene needs it.
 
     Daylight merges best well under the knee, but the dark around lamps must be lifted clear of them.
+    A gain over 1 stops well short of white, where the network would dim the stars.
     """
-    blocks = torch.nn.functional.avg_pool2d(reference.visible[None].float(), 2 * KNOT).flatten()
-    dark, bright = blocks.quantile(blocks.new_tensor([0.2, 0.999])).clamp(min=1e-4).tolist()
-    return min(max(0.003 / dark, 0.12), max(1, 0.03 / bright), 16)
+    mosaic = reference.visible[None].float()
+    coarse = F.avg_pool2d(mosaic, 16).flatten()
+    dark, bright = coarse.quantile(coarse.new_tensor([0.2, 0.99])).clamp(min=1e-4).tolist()
+    return min(max(0.003 / dark, 0.07 / bright, 0.12), max(1, 0.25 / max(float(mosaic.max()), 0.008)))
 
 
 def align_frames(

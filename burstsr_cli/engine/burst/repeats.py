@@ -7,6 +7,7 @@ A pose is (dx, dy, angle) about the frame's centre, and points are complex numbe
 """
 
 import math
+from collections.abc import Iterable
 
 import cv2
 import torch
@@ -20,7 +21,7 @@ MIN_PERIODICITY = 0.3
 ZOOM = 3  # pixels of the fine image a mosaic pixel
 MAX_SHIFT, MAX_TURN = 6, math.radians(1)  # the challenge's motion
 REACH = MAX_SHIFT + 1
-TURNS, CANDIDATES, SWEEPS = 5, 16, 4
+TURNS, CANDIDATES = 5, 16
 SHARP, WIDE = 0.33 * ZOOM, 0.55 * ZOOM  # sigmas of the kernels that make samples into an image
 
 
@@ -117,8 +118,8 @@ class FineImage:
         shifts = self.lags[torch.stack([best % len(cost), best // len(cost)], 1)] / ZOOM
         return torch.cat([shifts, self.turns[turn.flatten()[best], None]], 1)
 
-    def best_pose(self, frame: Tensor, poses: Tensor, image: Tensor, known: Tensor) -> Tensor:
-        """Refine each of the candidate `poses` by Gauss-Newton, and keep the one that fits best."""
+    def best_pose(self, frame: Tensor, poses: Tensor, image: Tensor, known: Tensor) -> tuple[Tensor, float]:
+        """Refine each of the candidate `poses` by Gauss-Newton, and give the best with its cost."""
         maps = torch.cat([image[None], *slopes(ZOOM * image[None]), known[None]])
         for _ in range(3):
             seen, gx, gy, weight = self.read(maps, self.grid(poses))
@@ -130,7 +131,8 @@ class FineImage:
             poses = poses + step / torch.tensor([1, 1, self.lever])
         cost = (sums[:, 3, 3] - (step * sums[:, :3, 3]).sum(1)) / (weight.sum(1) + 1e-9)
         too_far = (poses[:, :2].abs() - MAX_SHIFT - 0.1).clamp(0, 1).sum(1)
-        return poses[(cost * (1 + 0.3 * too_far)).argmin()]
+        best = (cost * (1 + 0.3 * too_far)).argmin()
+        return poses[best], float(cost[best])
 
 
 def untangle(burst: Tensor, motion: Tensor) -> Tensor:
@@ -139,18 +141,28 @@ def untangle(burst: Tensor, motion: Tensor) -> Tensor:
     count, height, width = grey.shape
     fine, frames = FineImage(height, width), grey.flatten(1)
     spectra = [fine.spectra(frame) for frame in frames]
-    poses = torch.cat([motion[:, :, 0], motion[:, 1, 1:2] / width - motion[:, 0, 2:] / height], 1)
-    for sweep in range(SWEEPS):
-        # The first sweep grows from the reference. The last ones move it too, in case all the rest
-        # have agreed on another period.
-        for k in [*range(1, count), *([0] if sweep > 1 else [])]:
-            others = [j for j in range(count if sweep else k) if j != k]
+
+    def sweep(poses: Tensor, order: Iterable[int], growing: bool = False, searching: bool = True) -> float:
+        """Place each frame on the others, or if `growing` on those before it. Returns the total cost."""
+        total = 0.0
+        for k in order:
+            others = [j for j in range(k if growing else count) if j != k]
             image, known = fine.fit(frames[others], poses[others])
-            candidates = torch.cat([poses[k, None], fine.search(spectra[k], image, known)])
-            poses[k] = fine.best_pose(frames[k], candidates, image, known)
-        dx, dy, angle = (poses - poses[0]).T
-        shift = torch.complex(dx, dy) * (-1j * poses[0, 2]).exp()
-        poses = torch.stack([shift.real, shift.imag, angle], 1)
+            found = [fine.search(spectra[k], image, known)] if searching else []
+            poses[k], cost = fine.best_pose(frames[k], torch.cat([poses[k, None], *found]), image, known)
+            total += cost
+        shift = torch.complex(*(poses - poses[0]).T[:2]) * (-1j * poses[0, 2]).exp()
+        poses[:] = torch.stack([shift.real, shift.imag, poses[:, 2] - poses[0, 2]], 1)
+        return total
+
+    given = torch.cat([motion[:, :, 0], motion[:, 1, 1:2] / width - motion[:, 0, 2:] / height], 1)
+    grown, moving = given.clone(), range(1, count)
+    sweep(grown, moving, growing=True)
+    sweep(grown, moving)
+    sweep(grown, [*moving, 0])  # the reference too, in case all the rest have agreed on another period
+    poses = min(given, grown, key=lambda poses: sweep(poses, range(count), searching=False))
+    sweep(poses, [*moving, 0])
+    dx, dy, angle = poses.T
     cos, sin = angle.cos() - 1, angle.sin()
-    rows = [shift.real, cos * width / 2, -sin * height / 2, shift.imag, sin * width / 2, cos * height / 2]
+    rows = [dx, cos * width / 2, -sin * height / 2, dy, sin * width / 2, cos * height / 2]
     return torch.stack(rows, 1).view(count, 2, 3)

@@ -21,7 +21,8 @@ KNOT = 2 * BLOCK  # mosaic pixels between the knots of a flow field
 SEARCH_SIDE = 160
 SEARCH_REACH = 0.14  # of the long side
 SEARCH_TURNS = (0, -1.5, 1.5, -3, 3, -4.5, 4.5)  # degrees
-STEPS = (2, 3)
+STEPS = 2  # a level
+CHANCE = (0.2, 0.4)  # coherence that noise may reach: at the finest level, and where an error would grow
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,21 @@ def search(frames: Tensor, reference: Tensor) -> Tensor:
 
 
 def brightness(ours: Tensor, theirs: Tensor, usable: Tensor) -> Tensor:
-    """The gain from block means `ours` to `theirs`, each (N, blocks), unmoved by things that moved."""
-    ratios = ((theirs.clamp(min=0) + 1e-4) / (ours.clamp(min=0) + 1e-4)).log().where(usable, torch.nan)
-    bright = theirs >= theirs.where(usable, torch.nan).nanmedian(1, keepdim=True).values
-    agreeing = (ratios - ratios.where(bright, torch.nan).nanmedian(1, keepdim=True).values).abs() < 0.1
-    sums = [((x + 1e-4) * agreeing).sum(1).abs() + 1e-9 for x in (theirs, ours)]
-    return sums[0] / sums[1]
+    """The gain from block means `ours` to `theirs`, each (N, blocks).
+
+    Things that moved have no say, and a scene that is lost in its noise gets a gain of 1.
+    """
+
+    def median(x: Tensor, among: Tensor) -> Tensor:
+        return x.where(among, torch.nan).nanmedian(1, keepdim=True).values
+
+    both = ours + theirs
+    gain = median(theirs / ours, usable & (both >= median(both, usable))).clamp(1 / 16, 16)
+    misfit = (theirs - gain * ours).abs()
+    agreeing = usable & (misfit <= 3 * median(misfit, usable) + 0.03 * both)
+    ours, theirs, count = ((x * agreeing).sum(1).clamp(min=1e-9) for x in (ours, theirs, 1))
+    doubt = 30 * median(misfit, usable)[:, 0].nan_to_num(1) * count.sqrt() + 1e-6
+    return (theirs / ours) ** (1 / (1 + (doubt / theirs.minimum(ours)) ** 2))
 
 
 def above_noise(image: Tensor, finest: Tensor, depth: int) -> Tensor:
@@ -137,13 +147,18 @@ class Tracker:
             blocks = Blocks(self.evened(frames), self.evened(reference), self.extents[n])
             camera = 2 * camera
             local = 0 * blocks.mean_slope if local is None else 2 * enlarge(local, 2, blocks.centres)
-            for step in range(STEPS[n > 0]):
-                if step == 1 and n > 0:
-                    local = blocks.adopt_neighbours(blocks.camera_flow(camera), local)
-                precision, pull = blocks.measure(blocks.camera_flow(camera) + local)
+            for _ in range(STEPS):
+                precision, pull = blocks.measure(blocks.camera_flow(camera) + local, CHANCE[n > 0])
                 camera = blocks.fit_camera(camera, precision, pull)
                 local = significant(precision, pull - times(precision, blocks.camera_flow(camera)))
             flow = blocks.camera_flow(camera) + local
             if n == self.check_level:
                 matches = self.match(blocks, flow, self.texture(levels))
-        return list(map(Track, 2 * flow.transpose(0, 1).cpu(), gains.flatten().tolist(), matches.tolist()))
+        return list(
+            map(
+                Track,
+                2 * blocks.sharpen(flow).transpose(0, 1).cpu(),
+                gains.flatten().tolist(),
+                matches.tolist(),
+            )
+        )

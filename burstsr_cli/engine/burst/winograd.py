@@ -4,11 +4,14 @@ It needs a quarter of the multiplications, which makes it twice as fast as the d
 CPU in float32. bfloat16 is too coarse for it, and cuDNN has its own.
 """
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 STEP, WINDOW = 4, 6
+TILES_AT_ONCE = 150  # keeps the transformed data in the cache
 MIN_CHANNELS = 64  # below this the transforms cost more than they save
 
 # Toom-Cook at the points 0, 1, -1, 2, -2 and infinity: y = OUT [(KERNEL g) * (IN d)].
@@ -39,14 +42,18 @@ class WinogradConv(nn.Module):
         batch, channels, h, w = x.shape
         rows, columns = -(-h // STEP), -(-w // STEP)
         x = F.pad(x.permute(0, 2, 3, 1), (0, 0, 1, STEP * columns - w + 1, 1, STEP * rows - h + 1))
-        x = IN @ x.flatten(2).unfold(1, WINDOW, STEP).mT  # (B, rows, 6, padded width x channels)
-        x = x.unflatten(3, (-1, channels)).unfold(3, WINDOW, STEP).permute(5, 2, 0, 1, 3, 4)
-        x = IN @ x.reshape(WINDOW, -1)
-        x = torch.bmm(x.view(WINDOW**2, -1, channels), self.kernel)
-        x = OUT @ (OUT @ x.view(WINDOW, -1)).view(STEP, WINDOW, -1)
-        tiles = x.view(STEP, STEP, batch, rows, columns, -1).permute(2, 3, 1, 4, 0, 5)
-        image = torch.add(tiles, self.offset, out=x.new_empty(tiles.shape))
-        return image.view(batch, STEP * rows, STEP * columns, -1)[:, :h, :w].permute(0, 3, 1, 2)
+        strips = x.flatten(2).unfold(1, WINDOW, STEP).mT  # (B, rows, 6, padded width x channels)
+        result = x.new_empty(batch, rows, STEP, columns, STEP, len(self.offset))
+        band = math.ceil(rows / math.ceil(rows * columns / TILES_AT_ONCE))
+        for image, into in zip(strips, result):
+            for part, out in zip(image.split(band), into.split(band)):
+                x = (IN @ part).unflatten(2, (-1, channels)).unfold(2, WINDOW, STEP).permute(4, 1, 0, 2, 3)
+                x = torch.bmm((IN @ x.reshape(WINDOW, -1)).view(WINDOW**2, -1, channels), self.kernel)
+                x = OUT @ (OUT @ x.view(WINDOW, -1)).view(STEP, WINDOW, -1)
+                torch.add(
+                    x.view(STEP, STEP, len(out), columns, -1).permute(2, 1, 3, 0, 4), self.offset, out=out
+                )
+        return result.view(batch, STEP * rows, STEP * columns, -1)[:, :h, :w].permute(0, 3, 1, 2)
 
 
 def use_winograd(network: nn.Module) -> None:

@@ -10,7 +10,8 @@ from burstsr_cli.engine.parallel import thread_map
 SRGB_TO_XYZ = np.array(
     [[0.4124564, 0.3575761, 0.1804375], [0.2126729, 0.7151522, 0.0721750], [0.0193339, 0.1191920, 0.9503041]]
 )
-MIDDLE_GREY = 0.14  # where `auto_exposure` aims the median
+MIDDLE_GREY = 0.12  # where `auto_exposure` aims the median
+SHOULDER = 0.4  # tones are linear up to here
 MAX_EXPOSURE = 256.0
 PIXELS_AT_ONCE = 1 << 18
 
@@ -46,7 +47,7 @@ def auto_exposure(image: np.ndarray, colour: Colour, white: float = 1) -> float:
     """The gain, 1 or more, that lifts the median towards middle grey as far as the highlights allow."""
     step = max(1, round((image.shape[0] * image.shape[1] / 65536) ** 0.5))
     median, bright = np.percentile(colour.apply(image[::step, ::step] / white).mean(2), (50, 97)) + 1e-6
-    return float(np.clip(min(max(MIDDLE_GREY / median, 0.5 / bright), 1.2 / bright), 1, MAX_EXPOSURE))
+    return float(np.clip(min(max(MIDDLE_GREY / median, 0.5 / bright), 1 / bright), 1, MAX_EXPOSURE))
 
 
 def develop(
@@ -58,7 +59,10 @@ def develop(
     """
     exposure = exposure or auto_exposure(image, colour, white)
     lit = np.linspace(0, exposure, 1 << 18)
-    toned = lit * (1 + lit / exposure**2) / (1 + lit) if exposure > 1 else lit  # Reinhard et al. 2002
+    over, peak = (lit - SHOULDER).clip(min=0) / (1 - SHOULDER), (max(exposure, 1) - SHOULDER) / (1 - SHOULDER)
+    toned = lit.clip(max=SHOULDER) + (1 - SHOULDER) * over * (1 + over / peak**2) / (
+        1 + over
+    )  # Reinhard 2002
     curve = np.rint(linear_to_srgb(toned) * (2**bits - 1)).astype(f"uint{bits}")
     picture = np.empty(image.shape, curve.dtype)
     rows = max(1, PIXELS_AT_ONCE // image.shape[1])

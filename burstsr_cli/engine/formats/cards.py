@@ -36,7 +36,7 @@ class RawBurst:
     shots: tuple[Shot, ...]  # in natural name order
 
     @property
-    def paths(self) -> list[Path]:
+    def frames(self) -> list[Path]:
         return [shot.path for shot in self.shots]
 
     def describe(self) -> str:

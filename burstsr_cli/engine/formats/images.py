@@ -64,6 +64,8 @@ def encode_image(image: np.ndarray, suffix: str, options: Sequence[int] = ()) ->
     """The file's bytes for pixels in OpenCV's channel order: the inverse of `read_image`."""
     if suffix.lower() in (".jpg", ".jpeg"):
         options = (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY, *options)
+    if suffix.lower() in (".tif", ".tiff"):  # LZW is slow, and gains nothing on 16-bit photos
+        options = (cv2.IMWRITE_TIFF_COMPRESSION, cv2.IMWRITE_TIFF_COMPRESSION_NONE, *options)
     done, content = cv2.imencode(suffix, image, options)
     if not done:
         raise FileError(f"*{suffix}", f"the format cannot hold {image.shape[1]} x {image.shape[0]} px")

@@ -1,6 +1,6 @@
 """Finding the files that a user means, in natural name order, without the clutter that systems leave."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -51,17 +51,21 @@ def find_files(inputs: Iterable[Path], suffixes: Collection[str], what: str) -> 
 def distinct_names(paths: Sequence[Path]) -> list[str]:
     """Each path's stem. Where stems clash, the extension or the folders that tell them apart join in."""
     names = [path.stem for path in paths]
-    for depth in range(max((len(path.absolute().parts) for path in paths), default=0)):
-        counts = Counter(name.casefold() for name in names)
-        suffixes: dict[str, set[str]] = {}
-        for name, path in zip(names, paths):
-            suffixes.setdefault(name.casefold(), set()).add(path.suffix.lower())
-        if len(counts) == len(names):
-            break
-        for index, (name, path) in enumerate(zip(names, paths)):
-            folders = path.absolute().parts[1:-1]
-            if depth == 0 and len(suffixes[name.casefold()]) > 1:
-                names[index] = f"{name}_{path.suffix[1:].lower()}"
-            elif counts[name.casefold()] > 1 and 0 < depth <= len(folders):
-                names[index] = f"{folders[-depth]}_{name}"
+    taken = {name.casefold() for name in names}
+    namesakes = defaultdict(list)
+    for index, name in enumerate(names):
+        namesakes[name.casefold()].append(index)
+    for indices in (indices for indices in namesakes.values() if len(indices) > 1):
+        mixed = len({paths[index].suffix.lower() for index in indices}) > 1
+        tails = [names[index] + paths[index].suffix.lower().replace(".", "_") * mixed for index in indices]
+        folders = [paths[index].absolute().parts[1:-1] for index in indices]
+        longer = tails
+        for depth in range(1, max(map(len, folders)) + 1):
+            if len({name.casefold() for name in longer}) < len(longer):
+                longer = ["_".join([*parts[-depth:], tail]) for parts, tail in zip(folders, tails)]
+        for index, name in zip(indices, longer):
+            while name.casefold() in taken:
+                name += "_"
+            taken.add(name.casefold())
+            names[index] = name
     return names

@@ -40,18 +40,35 @@ def open_raw(path: Path) -> Iterator[rawpy.RawPy]:
         raise FileError(path, "a damaged or cut RAW file") from error
 
 
+def applied_matrix(raw: rawpy.RawPy) -> np.ndarray:
+    """The matrix that LibRaw develops with, fitted to its results: for some old cameras it is hidden.
+
+    Afterwards `raw.sizes` are those of a half-size picture.
+    """
+    settings = {"half_size": True, "gamma": (1, 1), "no_auto_bright": True, "output_bps": 16}
+    camera, srgb = (
+        raw.postprocess(output_color=space, **settings)[::4, ::4].reshape(-1, 3) / LINEAR_WHITE  # type: ignore[arg-type]
+        for space in (rawpy.ColorSpace.raw, rawpy.ColorSpace.sRGB)
+    )
+    unclipped = ((srgb > 0) & (srgb < 1)).all(1)
+    pull = 0.01 * np.eye(3)  # towards the identity, for a grey scene
+    return np.linalg.lstsq(np.vstack([camera[unclipped], pull]), np.vstack([srgb[unclipped], pull]))[0].T
+
+
 def xyz_to_camera(raw: rawpy.RawPy) -> np.ndarray:
-    """From the file's own matrix, else from LibRaw's table of cameras, else as if the sensor were sRGB."""
+    """From the file's own matrix, or else from what LibRaw knows of the camera."""
     own, table = raw.color_matrix[:, :3].astype(float), raw.rgb_xyz_matrix[:3].astype(float)
     if abs(np.linalg.det(own)) < 1e-3:
-        return table if abs(np.linalg.det(table)) > 1e-3 else np.linalg.inv(SRGB_TO_XYZ)
+        if abs(np.linalg.det(table)) > 1e-3:
+            return table
+        own = applied_matrix(raw)
     daylight = np.array(raw.daylight_whitebalance[:3])
     return np.linalg.inv(SRGB_TO_XYZ @ own * (daylight if daylight.all() else 1))
 
 
-def camera_colour(raw: rawpy.RawPy) -> Colour:
-    """The as-shot white balance (daylight where there is none), and the camera's matrix."""
-    matrix, gains = xyz_to_camera(raw), np.array(raw.camera_whitebalance[:3])
+def camera_colour(raw: rawpy.RawPy, matrix: np.ndarray) -> Colour:
+    """The as-shot white balance (daylight where there is none), with the camera's XYZ `matrix`."""
+    gains = np.array(raw.camera_whitebalance[:3])
     if not (np.isfinite(gains).all() and gains.min() > 0):
         gains = 1 / (matrix @ SRGB_TO_XYZ).sum(1)
     return Colour(gains / gains[1], camera_to_srgb(matrix))
@@ -66,7 +83,7 @@ def read_linear(path: Path, black: int | None = None) -> tuple[np.ndarray, Colou
         if raw.num_colors < 3:
             raise FileError(path, "from a monochrome sensor, so it has no colours")
         rgb = raw.num_colors == 3
-        colour, flip = camera_colour(raw) if rgb else Colour(), raw.sizes.flip
+        flip, colour = raw.sizes.flip, camera_colour(raw, xyz_to_camera(raw)) if rgb else Colour()
         image = raw.postprocess(
             demosaic_algorithm=rawpy.DemosaicAlgorithm.PPG,
             output_color=rawpy.ColorSpace.raw if rgb else rawpy.ColorSpace.sRGB,
@@ -116,7 +133,7 @@ def read_mosaic(path: Path) -> tuple[np.ndarray, Sensor]:
     with open_raw(path) as raw:
         if cause := unusable_sensor(raw):
             raise FileError(path, f"{cause}; merging needs Bayer RAW files")
-        sizes, pattern = raw.sizes, raw.raw_pattern
+        sizes, pattern, mosaic = raw.sizes, raw.raw_pattern, raw.raw_image_visible.copy()
         assert pattern is not None
         corner = np.roll(pattern, (-sizes.top_margin, -sizes.left_margin), (0, 1))
         row, column = np.argwhere(corner == raw.color_desc.index(b"R"))[0]
@@ -129,10 +146,10 @@ def read_mosaic(path: Path) -> tuple[np.ndarray, Sensor]:
             red=(int(row), int(column)),
             black=black,
             white=raw.white_level,
-            colour=camera_colour(raw),
-            xyz_to_camera=xyz_to_camera(raw),
+            colour=camera_colour(raw, matrix := xyz_to_camera(raw)),
+            xyz_to_camera=matrix,
             orientation=ORIENTATIONS[sizes.flip],
             crop=(x, y, sizes.crop_width, sizes.crop_height) if fits else None,
             pixel_aspect=sizes.pixel_aspect,
         )
-        return raw.raw_image_visible.copy(), sensor
+        return mosaic, sensor

@@ -1,7 +1,6 @@
 """Merging bursts of camera RAW files into a DNG or a finished picture."""
 
 import struct
-from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
@@ -11,13 +10,13 @@ from PIL.ExifTags import Base as Tag
 
 from burstsr_cli.engine.burst.frames import Frame, make_frame, raise_clipped
 from burstsr_cli.engine.burst.handheld import align_frames
-from burstsr_cli.engine.burst.inference.options import CHALLENGE, InferOptions
+from burstsr_cli.engine.burst.inference.job import Job
+from burstsr_cli.engine.burst.inference.options import CHALLENGE
 from burstsr_cli.engine.burst.inference.preview import encode_preview
 from burstsr_cli.engine.burst.merging import size_problem
-from burstsr_cli.engine.burst.models import load_model
 from burstsr_cli.engine.burst.tiles import AlignedBurst, Box, merge_tiles
 from burstsr_cli.engine.colour.pipeline import Colour, develop, upright
-from burstsr_cli.engine.devices import MAX_CPU_JOBS, free_memory, own_share
+from burstsr_cli.engine.devices import MAX_CPU_JOBS, free_memory
 from burstsr_cli.engine.errors import BurstsrError, FileError, UsageError
 from burstsr_cli.engine.formats import dng
 from burstsr_cli.engine.formats.cards import RawBurst
@@ -26,9 +25,7 @@ from burstsr_cli.engine.formats.images import encode_rgb, to_float
 from burstsr_cli.engine.formats.opcodes import apply_gain_maps
 from burstsr_cli.engine.formats.raw import LINEAR_WHITE, Sensor, read_mosaic
 from burstsr_cli.engine.formats.shots import Shot
-from burstsr_cli.engine.outputs import Outputs
 from burstsr_cli.engine.parallel import attempt, cores, run_batch
-from burstsr_cli.engine.reporting import Reporter
 
 SMALLER = "try a smaller --scale, or --crop"
 OUTPUT_BYTES = {"dng": 6, "tif": 24, "png": 16, "jpg": 13, CHALLENGE: 42}  # a pixel, with copies on the way
@@ -61,40 +58,30 @@ def region_of(crop: tuple[int, int, int, int], picture: Box, orientation: int) -
     return Box(rows[0], columns[0], rows[1] + 1, columns[1] + 1)
 
 
-class CameraJob:
-    def __init__(self, bursts: Sequence[RawBurst], options: InferOptions, reporter: Reporter):
-        self.options, self.reporter = options, reporter
-        self.format, self.scale = options.output_format("dng"), options.scale or 2
-        self.model = load_model("handheld", options.model, options.device, options.network)
-        inputs = [path for burst in bursts for path in burst.paths]
-        self.outputs = Outputs(options.out, [*inputs, *self.model.files], options, options.overwrite)
-        self.todo = [
-            burst
-            for burst in own_share(bursts)
-            if self.outputs.wanted(
-                options.targets(burst.name, self.format), [*burst.paths, *self.model.files]
-            )
-        ]
+class CameraJob(Job[RawBurst]):
+    default_format, default_scale = "dng", 2
 
     def check_size(self, burst: RawBurst) -> None:
         count, (height, width) = len(burst.shots), burst.shots[0].size
         if problem := size_problem(count, height, width):
-            raise FileError(burst.paths[0], problem)
+            raise FileError(burst.frames[0], problem)
         crop = self.options.crop
         pixels = self.scale**2 * (crop[2] * crop[3] if crop else height * width)
         if self.format in ("dng", "tif") and 6 * pixels > dng.MAX_DNG_BYTES:
-            raise FileError(burst.paths[0], f"the {self.format.upper()} would pass the 4 GB limit; {SMALLER}")
+            raise FileError(
+                burst.frames[0], f"the {self.format.upper()} would pass the 4 GB limit; {SMALLER}"
+            )
         jobs = min(cores(), MAX_CPU_JOBS)
         working = max(jobs * 40 * height * width, jobs * 4e8 + OUTPUT_BYTES[self.format] * pixels)
         if (needed := 2.2 * count * height * width + working) > (free := free_memory()):
             amounts = f"about {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB are free"
-            raise FileError(burst.paths[0], f"this burst needs {amounts}; {SMALLER}, or fewer frames")
+            raise FileError(burst.frames[0], f"this burst needs {amounts}; {SMALLER}, or fewer frames")
 
     def read(self, burst: RawBurst) -> dict[Shot, tuple[Frame, Sensor]]:
         """The frames that can be read. The others are named, and count as failures."""
         read = dict(run_batch("reading", read_frame, burst.shots, self.reporter, min(cores(), MAX_CPU_JOBS)))
         if len({frame.picture for frame, _ in read.values()}) > 1:
-            raise FileError(burst.paths[0], "the frames of its burst have different Bayer orders")
+            raise FileError(burst.frames[0], "the frames of its burst have different Bayer orders")
         return read
 
     def render(self, aligned: AlignedBurst, region: Box) -> np.ndarray:
@@ -129,7 +116,7 @@ class CameraJob:
             return False
         reference = options.reference
         if reference is not None and len(read) < len(burst.shots):
-            raise FileError(burst.paths[0], "not merged, as --reference counts frames that cannot be read")
+            raise FileError(burst.frames[0], "not merged, as --reference counts frames that cannot be read")
         aligned, used = align_frames(
             [frame for frame, _ in read.values()], reference, self.model.device, self.reporter
         )
@@ -176,5 +163,5 @@ class CameraJob:
                 self.reporter.fail(outcome)
             else:
                 done += outcome
-        self.outputs.note_skipped(self.reporter)
+        self.conclude(done)
         return done

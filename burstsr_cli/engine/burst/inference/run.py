@@ -59,7 +59,10 @@ def infer(inputs: Sequence[Path | str], options: InferOptions, reporter: Reporte
         joining = ", or a longer --gap if they belong together" if raw else ""
         raise UsageError(f"found {count} bursts, so --out must be a folder, not {options.out}{joining}")
     if stored:
-        return SetJob(stored, options, reporter).run()
+        files = [path for burst in stored for path in burst.files()]
+        track = next(burst.track for burst in stored if burst.frames)
+        return SetJob(track, stored, files, options, reporter).run()
     if all(map(has_truth, paths)) and not options.to_file:
         options = replace(options, format=options.format or CHALLENGE, reference=options.reference or 0)
-    return CameraJob(raw, options, reporter).run() if raw else 0
+    files = [*paths, *(path for burst in raw for path in burst.frames)]
+    return CameraJob("handheld", raw, files, options, reporter).run()

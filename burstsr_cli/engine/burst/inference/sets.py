@@ -1,6 +1,5 @@
 """Merging data sets of PNG bursts, on the synthetic and the real track."""
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -9,46 +8,27 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from burstsr_cli.engine.burst.inference.options import CHALLENGE, InferOptions
+from burstsr_cli.engine.burst.inference.job import Job
+from burstsr_cli.engine.burst.inference.options import CHALLENGE
 from burstsr_cli.engine.burst.inference.preview import encode_preview
-from burstsr_cli.engine.burst.merge_log import record_merge
 from burstsr_cli.engine.burst.merging import merge_mosaics, reference_first, size_problem
-from burstsr_cli.engine.burst.models import BurstModel, load_model
 from burstsr_cli.engine.burst.synthetic import SCALE, merge_synthetic
 from burstsr_cli.engine.colour.pipeline import Colour, develop
-from burstsr_cli.engine.devices import compute_map, own_share
+from burstsr_cli.engine.devices import compute_map
 from burstsr_cli.engine.errors import FileError, UsageError
 from burstsr_cli.engine.formats.burst_sets import StoredBurst
 from burstsr_cli.engine.formats.challenge import encode_linear
 from burstsr_cli.engine.formats.images import encode_rgb
-from burstsr_cli.engine.outputs import Outputs
 from burstsr_cli.engine.parallel import attempt, thread_map
-from burstsr_cli.engine.reporting import NotesOf, Reporter
+from burstsr_cli.engine.reporting import NotesOf
 
 GPU_BATCH, GPU_SAMPLES = 32, 32 * 14 * 4 * 48 * 48
 MAX_SAMPLES = 400_000_000
 TYPICAL_COLOUR = Colour(np.array([2.15, 1, 1.7]))  # the generator's mean gains, for bursts without metadata
 
 
-class SetJob:
-    def __init__(self, bursts: Sequence[StoredBurst], options: InferOptions, reporter: Reporter):
-        self.options, self.reporter = options, reporter
-        self.format, self.scale = options.output_format(CHALLENGE), options.scale or SCALE
-        if self.format == "dng" or options.crop or options.auto_wb or options.soften:
-            raise UsageError(
-                "DNG output, --crop, --wb and --soften are for camera RAW files, not for PNG bursts"
-            )
-        self.track = "real" if any(burst.track == "real" for burst in bursts) else "synthetic"
-        self.model: BurstModel = load_model(self.track, options.model, options.device, options.network)  # type: ignore[arg-type]
-        inputs = [path for burst in bursts for path in burst.files()]
-        self.outputs = Outputs(options.out, [*inputs, *self.model.files], options, options.overwrite)
-        self.todo = [
-            burst
-            for burst in own_share(bursts)
-            if self.outputs.wanted(
-                options.targets(burst.name, self.format), [*burst.frames, *self.model.files]
-            )
-        ]
+class SetJob(Job[StoredBurst]):
+    default_format, default_scale = CHALLENGE, SCALE
 
     def read(self, burst: StoredBurst) -> Tensor:
         count, (_, _, h, w) = len(burst.frames), burst.read(1).shape
@@ -62,7 +42,7 @@ class SetJob:
             raise FileError(burst.folder, str(error)) from error
 
     def merge(self, bursts: Sequence[StoredBurst], planes: Tensor) -> Sequence[Tensor]:
-        if self.track == "synthetic" or not self.model.ours:
+        if self.role == "synthetic" or not self.model.ours:
             count = max(1, GPU_SAMPLES // planes[0].numel())
             return [
                 x for batch in planes.split(count) for x in merge_synthetic(self.model, batch, self.scale)
@@ -110,8 +90,12 @@ class SetJob:
         return outcomes
 
     def run(self) -> int:
-        began, done = time.perf_counter(), 0
-        size = GPU_BATCH if self.model.device.type != "cpu" and self.track == "synthetic" else 1
+        if self.format == "dng" or self.options.crop or self.options.auto_wb or self.options.soften:
+            raise UsageError(
+                "DNG output, --crop, --wb and --soften are for camera RAW files, not for PNG bursts"
+            )
+        done = 0
+        size = GPU_BATCH if self.model.device.type != "cpu" and self.role == "synthetic" else 1
         batches = [self.todo[start : start + size] for start in range(0, len(self.todo), size)]
         self.reporter.start("merging", len(self.todo))
         for outcomes in compute_map(self.work, batches, self.model.device):
@@ -119,10 +103,5 @@ class SetJob:
             done += outcomes.count(None)
             for error in filter(None, outcomes):
                 self.reporter.fail(error)
-        each = (time.perf_counter() - began) / done if done else None
-        self.outputs.note_skipped(self.reporter)
-        if each:
-            self.reporter.note(f"{self.model.name} on {self.model.device}: {1000 * each:.0f} ms a burst")
-        if self.format == CHALLENGE and not self.options.to_file and (done or self.outputs.skipped):
-            record_merge(self.options.out, each, str(self.model.device), self.model.name)
+        self.conclude(done)
         return done

@@ -1,0 +1,93 @@
+"""The synthetic track: quality, repeating patterns and speed.
+
+usage: challenge.py quality | speed | patterns [FOLDER OF PHOTOS]
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from patterns import draw_pattern
+from yardsticks import DATA, command, prototype_seconds, seconds
+
+from burstsr_cli.engine import merge, score
+from burstsr_cli.engine.burst.affine import affine_motion
+from burstsr_cli.engine.burst.models import load_model
+from burstsr_cli.engine.burst.synthesis.single import make_bursts, make_options, random_crop
+from burstsr_cli.engine.burst.synthetic import merge_whole
+from burstsr_cli.engine.devices import compute_map
+from burstsr_cli.engine.dice import seeded
+from burstsr_cli.engine.formats.burst_sets import find_bursts
+from burstsr_cli.engine.formats.images import read_rgb
+
+KODAK = DATA / "kodak-bursts"
+
+
+def quality():
+    bursts = [(burst.read(), burst.read_truth()) for burst in find_bursts(KODAK)]
+    for model, count in (("baseline", 1), ("challenge-x4", 1), ("challenge-x4", 4), ("challenge-x4", 14)):
+        scores = [score(merge(b[:count], kind="challenge", model=model).clip(0, 1), t) for b, t in bursts]
+        print(f"{model}, {count} frames: {np.mean([s.psnr for s in scores]):.2f} dB")
+
+
+def patterns(folder=None):
+    """How far below true motion each burst scores: with our motion, and with the plain search alone."""
+    photos = list(map(read_rgb, sorted(Path(folder).iterdir())) if folder else map(draw_pattern, range(40)))
+    network = load_model("synthetic", device="cpu").network
+
+    def gaps(index):
+        generator = seeded(1, index)
+        made = make_bursts(random_crop(photos[index], 432, generator), generator, make_options("challenge"))
+        true = network(made.frames, made.positions, torch.ones(1, 14, 1, 1, 1))[0][-1][0].numpy()
+        ours = merge(made.frames[0].numpy(), kind="challenge", device="cpu")
+        plain = merge_whole(network, made.frames, affine_motion(made.frames))[0].numpy()
+        best, *others = (score(image.clip(0, 1), made.truth[0].numpy()).psnr for image in (true, ours, plain))
+        return best - np.array(others)
+
+    table = np.array(list(compute_map(gaps, range(len(photos)), torch.device("cpu"))))
+    for name, gap in zip(("burstsr", "plain search"), table.T):
+        print(
+            f"{name}: mean {gap.mean():.2f} dB, worst {gap.max():.2f}, {sum(gap > 1)} of {len(gap)} over 1 dB"
+        )
+    print("each:", *table[:, 0].round(1))
+
+
+def speed():
+    with tempfile.TemporaryDirectory() as folder:
+        command("synth", "--src", DATA / "photos", "--out", f"{folder}/set", "--count", 44, "--seed", 9)
+        bursts = sorted(Path(folder, "set/bursts").iterdir())
+        few, many = (command("infer", *bursts[:n], "--out", f"{folder}/{n}")[0] for n in (4, 44))
+        frames = find_bursts(bursts[0])[0].read()
+    prototype, each = prototype_seconds(), (many - few) / 40
+    print(f"prototype, in memory: {1000 * prototype:.0f} ms")
+    print(f"one more burst through the command: {1000 * each:.0f} ms, {each / prototype:.2f}x")
+    alone = seconds(lambda: merge(frames, kind="challenge"), 5)
+    print(f"one burst alone through the library: {1000 * alone:.0f} ms, {alone / prototype:.2f}x")
+    torch_import = seconds(lambda: subprocess.run([sys.executable, "-c", "import torch"]))
+    for args in (["--help"], ["infer", "--help"], ["config"]):
+        print(
+            f"{' '.join(args)}: {seconds(lambda args=args: command(*args)) / torch_import:.2f}x torch's import"
+        )
+
+
+def cases(folder):
+    for count in (3, 30):
+        made = folder / f"challenge{count}"
+        command("synth", "--src", DATA / "photos", "--out", made, "--count", count, "--seed", 4)
+        yield (
+            "infer, challenge bursts",
+            f"{count} bursts",
+            ["infer", made, "--out", folder / f"merged{count}"],
+        )
+    for size in (384, 1216):
+        made = folder / f"challenge{size}px"
+        command("synth", "--src", DATA / "photos", "--out", made, "--count", 1, "--size", size)
+        frames = find_bursts(made)[0].read()
+        yield "merge(), challenge", f"{size} px", lambda frames=frames: merge(frames, kind="challenge")
+
+
+if __name__ == "__main__":
+    {"quality": quality, "patterns": patterns, "speed": speed}[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,155 @@
+"""Camera bursts: quality against true motion, and time and memory at full size.
+
+usage: handheld.py quality [FOLDER OF PHOTOS] | speed MEGAPIXELS FRAMES [MEGAPIXELS FRAMES...]
+"""
+
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scenes import handheld_scene
+from yardsticks import DATA, command, seconds
+
+from burstsr_cli.engine import develop, merge
+from burstsr_cli.engine.burst.frames import make_frame
+from burstsr_cli.engine.burst.handheld import align_frames
+from burstsr_cli.engine.burst.inference.preview import demosaic
+from burstsr_cli.engine.burst.models import load_model
+from burstsr_cli.engine.burst.network import BurstNet
+from burstsr_cli.engine.burst.tiles import merge_image
+from burstsr_cli.engine.colour.pipeline import srgb_to_linear
+from burstsr_cli.engine.devices import bfloat16_is_fast, compute_map
+from burstsr_cli.engine.formats import dng
+from burstsr_cli.engine.formats.burst_sets import find_bursts
+from burstsr_cli.engine.formats.images import read_rgb
+from burstsr_cli.engine.reporting import QUIET
+
+CPU = torch.device("cpu")
+NOISE = {"clean": 1e-4, "noisy": 2e-3, "very noisy": 1.5e-2}
+METHODS = "one frame", "align and average", "burstsr", "true motion", "true motion of the object too"
+
+
+def psnr(image, truth):
+    """After a gamma of 1 / 2.2, so that the shadows count as they do to the eye."""
+    error = image.clip(1e-3, 1) ** (1 / 2.2) - truth.clip(1e-3, 1) ** (1 / 2.2)
+    return -10 * np.log10(np.mean(error[16:-16, 16:-16] ** 2))
+
+
+def align_and_average(mosaics):
+    """The mean of the demosaicked frames, warped at twice the size by OpenCV's DIS flow."""
+    images = [demosaic(mosaic) for mosaic in mosaics]
+    greys = [(255 * image.mean(2).clip(0, 1) ** 0.5).astype(np.uint8) for image in images]
+    pixels = (np.dstack(np.mgrid[: 2 * len(greys[0]), : 2 * greys[0].shape[1]][::-1]) - 0.5) / 2
+    flow = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    maps = [
+        (pixels + cv2.resize(flow.calc(greys[0], g, None), None, fx=2, fy=2)).astype(np.float32)
+        for g in greys
+    ]
+    warped = [cv2.remap(x, m, None, cv2.INTER_CUBIC, None, cv2.BORDER_REFLECT) for x, m in zip(images, maps)]
+    return np.mean(warped, 0)
+
+
+def quality(folder=None):
+    if folder:
+        photos = [read_rgb(path) for path in sorted(Path(folder).iterdir())]
+    else:  # the Kodak photos, which the model has not seen, from their truth images
+        photos = [
+            develop(b.read_truth().transpose(1, 2, 0), b.colours(), 1)
+            for b in find_bursts(DATA / "kodak-bursts")
+        ]
+    model = load_model("handheld", device="cpu")
+
+    def measure(index):
+        mosaics, truth, flows = handheld_scene(photos[index], index, [*NOISE.values()][index % 3])
+        burst, used = align_frames([make_frame(str(k), m) for k, m in enumerate(mosaics)], 0, CPU, QUIET)
+        knots = [F.interpolate(torch.from_numpy(flow), scale_factor=1 / 8, mode="bilinear") for flow in flows]
+        kept = [int(frame.name) for frame in used]
+        bursts = [burst, *(replace(burst, flow=flow[kept]) for flow in knots)]
+        images = [align_and_average(mosaics[:1]), align_and_average(mosaics)]
+        images += [merge_image(model, each, 2, QUIET).numpy() for each in bursts]
+        return [*(psnr(image, truth) for image in images), len(mosaics) - len(used)]
+
+    table = np.array(list(compute_map(measure, range(len(photos)), CPU)))
+    print("dB:", *METHODS, "frames dropped", sep=" | ")
+    for name, rows in [*zip(NOISE, (table[k::3] for k in range(3))), ("all", table)]:
+        print(name, *rows.mean(0).round(2), sep=" | ")
+
+
+def shaken_mosaics(megapixels, frames):
+    """A wall of photos under a hand shake of 2% and a turn of up to half a degree."""
+    height = round((megapixels * 0.75e6) ** 0.5)
+    width, rng = height * 4 // 3, np.random.default_rng(0)
+    photos = iter(sorted((DATA / "photos").iterdir()))
+    wall = np.vstack(
+        [np.hstack([read_rgb(next(photos)) for _ in range(0, width, 512)]) for _ in range(0, height, 512)]
+    )
+    scene = cv2.GaussianBlur(
+        (0.5 * srgb_to_linear(np.arange(256) / 255)).astype(np.float32)[wall], (0, 0), 0.5
+    )
+    for _ in range(frames):
+        move = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(-0.5, 0.5), 1)
+        move[:, 2] += rng.uniform(-0.01, 0.01, 2) * width
+        seen = cv2.warpAffine(scene, move, (width, height), borderMode=cv2.BORDER_REFLECT)
+        mosaic = 0.01 * rng.standard_normal((height, width), np.float32)
+        for y, x in np.ndindex(2, 2):
+            mosaic[y::2, x::2] += seen[y::2, x::2, y + x]
+        yield mosaic
+
+
+def write_burst(folder, megapixels, frames):
+    folder.mkdir()
+    for index, mosaic in enumerate(shaken_mosaics(megapixels, frames)):
+        with (folder / f"{index}.dng").open("wb") as file:
+            tags = dng.colour_tags(np.eye(3), np.ones(3))
+            dng.write_mosaic_dng(
+                file, (512 + 15871 * mosaic).clip(0, 16383).astype(np.uint16), 512, 16383, tags
+            )
+    return folder
+
+
+@torch.inference_mode()
+def convolution_seconds(frames):
+    """A megapixel's worth of the network's convolutions alone, as torch runs them, in 256 px tiles."""
+    network, calls = BurstNet(2, 0.5).to(memory_format=torch.channels_last), []
+    convolutions = [m for m in network.modules() if isinstance(m, torch.nn.Conv2d | torch.nn.ConvTranspose2d)]
+    hooks = [m.register_forward_pre_hook(lambda m, given: calls.append((m, given[0]))) for m in convolutions]
+    network(
+        torch.rand(1, frames, 4, 128, 128),
+        512 * torch.rand(1, frames, 2, 4, 128, 128),
+        torch.ones(1, frames, 1, 1, 1),
+    )
+    for hook in hooks:
+        hook.remove()
+    precision = torch.bfloat16 if bfloat16_is_fast(CPU) else torch.float32
+    calls = [(module.to(precision), given.to(precision)) for module, given in calls]
+    return seconds(lambda: [module(given).shape for module, given in calls]) * 1e6 / 256**2
+
+
+def speed(*sizes):
+    for megapixels, frames in zip(map(float, sizes[::2]), map(int, sizes[1::2])):
+        with tempfile.TemporaryDirectory() as folder:
+            burst = write_burst(Path(folder, "burst"), megapixels, frames)
+            taken, memory = command("infer", burst, "--out", Path(folder, "merged.dng"), "--device", "cpu")
+        alone = megapixels * convolution_seconds(frames)
+        print(
+            f"{megapixels} MP x {frames}: {taken:.1f} s, {taken / alone:.2f}x the convolutions, {memory:.2f} GiB",
+            flush=True,
+        )
+
+
+def cases(folder):
+    for megapixels in (0.15, 1.5):
+        burst = write_burst(folder / f"camera{megapixels}", megapixels, 8)
+        yield "infer, camera files", f"8 x {megapixels} MP", ["infer", burst, "--out", f"{burst}.dng"]
+    for megapixels in (0.05, 0.5):
+        mosaics = np.array(list(shaken_mosaics(megapixels, 8)))
+        yield "merge(), hand-held", f"8 x {megapixels} MP", lambda mosaics=mosaics: merge(mosaics)
+
+
+if __name__ == "__main__":
+    {"quality": quality, "speed": speed}[sys.argv[1]](*sys.argv[2:])

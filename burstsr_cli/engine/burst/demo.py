@@ -1,0 +1,40 @@
+"""The main job from end to end, on a burst simulated from a photo that scikit-image ships."""
+
+from pathlib import Path
+
+import cv2
+import tifffile
+from skimage.data import astronaut
+
+from burstsr_cli.engine.burst.comparison import Score, score
+from burstsr_cli.engine.burst.inference.camera import read_frame
+from burstsr_cli.engine.burst.inference.options import InferOptions
+from burstsr_cli.engine.burst.inference.preview import demosaic
+from burstsr_cli.engine.burst.inference.run import infer
+from burstsr_cli.engine.burst.synthesis.camera import HandheldOptions
+from burstsr_cli.engine.burst.synthesis.sets import write_set
+from burstsr_cli.engine.formats.challenge import TRUTH_NAME, read_counts, to_linear
+from burstsr_cli.engine.formats.images import encode_rgb, to_float
+from burstsr_cli.engine.formats.shots import read_shot
+from burstsr_cli.engine.outputs import Outputs
+from burstsr_cli.engine.reporting import Reporter
+
+SEED = 7  # draws daylight, and noise that is plain to see
+MERGED, PICTURE = "merged.dng", "merged.preview.png"
+
+
+def run_demo(folder: Path, device: str, overwrite: bool, reporter: Reporter) -> dict[str, Score]:
+    """Leaves the burst, its truth, the merge and a picture in `folder`. Scores one frame and the merge."""
+    photo, outputs = folder / "photo.png", Outputs(folder, [], "demo", overwrite)
+    if outputs.wanted([photo]):
+        outputs.write(photo, encode_rgb(astronaut(), ".png"))
+    write_set([photo], folder, HandheldOptions(size=464), seed=SEED, overwrite=overwrite, reporter=reporter)
+    burst = folder / "bursts" / "0000"
+    options = InferOptions(folder / MERGED, reference=0, preview=True, device=device, overwrite=overwrite)
+    infer([burst], options, reporter)
+
+    truth = to_linear(read_counts(folder / "gt" / "0000" / TRUTH_NAME, 3)).transpose(1, 2, 0)
+    first, _ = read_frame(read_shot(burst / "frame_00.dng"))
+    single = cv2.resize(demosaic(first.visible.numpy()), truth.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    merged = to_float(tifffile.imread(folder / MERGED))
+    return {"One frame, enlarged": score(single, truth), "14 frames, merged": score(merged, truth)}
