@@ -14,7 +14,7 @@ def cases(folder):
     photo = astronaut()
     cv2.imwrite(str(folder / "photo.jpg"), photo[..., ::-1])
     for kind in ("challenge", "handheld"):
-        for count in (5, 50):
+        for count in (3, 30):
             args = ["--src", folder / "photo.jpg", "--out", folder / f"{kind}-{count}", "--count", count]
             yield f"synth --kind {kind}", f"{count} bursts", ["synth", *args, "--kind", kind, "--overwrite"]
     for size in (384, 1216):

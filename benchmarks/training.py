@@ -21,8 +21,17 @@ def cases(folder):
     (photos := folder / "photos").mkdir(exist_ok=True)
     for name, photo in {"a": astronaut(), "b": astronaut()[::-1]}.items():
         cv2.imwrite(str(photos / f"{name}.jpg"), photo)
-    for steps in (5, 50):
-        args = ["--data", photos, "--out", folder / f"run-{steps}", "--steps", steps]
+    for steps in (2, 20):
+        args = [
+            "--data",
+            photos,
+            "--out",
+            folder / f"run-{steps}",
+            "--steps",
+            steps,
+            "--set",
+            "validations=1",
+        ]
         yield "train small", f"{steps} steps", ["train", "small", *args]
 
 

@@ -25,7 +25,8 @@ def train(
     data: Annotated[
         list[Path] | None,
         typer.Option(
-            help="The training data: a folder, a list file or a name from the config. May be repeated."
+            metavar="PATH",
+            help="The training data: a folder, a list file or a name from the config. May be repeated.",
         ),
     ] = None,
     out: Annotated[

@@ -40,11 +40,15 @@ class Options(Strict):
         """The side of a frame's four planes."""
         return self.size // (2 * self.scale)
 
+    @property
+    def samples(self) -> int:
+        return self.frames * 4 * self.planes**2
+
     @model_validator(mode="after")
     def fits(self) -> Self:
         if self.size % (2 * self.scale):
             raise ValueError(f"size must be a multiple of {2 * self.scale}")
-        if self.frames * 4 * self.planes**2 > MAX_SAMPLES:
+        if self.samples > MAX_SAMPLES:
             raise ValueError(f"a burst may hold {MAX_SAMPLES // 10**6} million samples; lower size or frames")
         return self
 

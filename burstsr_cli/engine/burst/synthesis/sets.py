@@ -13,18 +13,20 @@ import torch.nn.functional as F
 from burstsr_cli.engine.burst.synthesis.camera import ChallengeOptions, Options
 from burstsr_cli.engine.burst.synthesis.single import Synthetic, burst_from
 from burstsr_cli.engine.colour.pipeline import SRGB_TO_XYZ
+from burstsr_cli.engine.devices import free_memory
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.challenge import TRUTH_NAME, encode_linear, frame_name
 from burstsr_cli.engine.formats.dng import colour_tags, write_mosaic_dng
 from burstsr_cli.engine.formats.documents import encode_json
 from burstsr_cli.engine.formats.images import read_rgb
 from burstsr_cli.engine.outputs import Outputs
-from burstsr_cli.engine.parallel import run_batch
+from burstsr_cli.engine.parallel import cores, run_batch
 from burstsr_cli.engine.reporting import QUIET, Reporter
 
 FORMAT_VERSION = 1
 DEFAULT_MAX_COUNT = 300
 BLACK, WHITE = 4096, 65535  # the black level leaves room for noise below zero
+BYTES_A_VALUE = 100  # a worker's peak memory, for each sample of the burst and pixel of the crop
 OUR_FILE = re.compile(r"im_raw_\d+\.png|frame_\d+\.dng|flow\.npy|meta_info\.pkl")
 
 
@@ -110,5 +112,8 @@ def write_set(
 
     wanted = [number for number in range(count) if claim(number)]
     outputs.note_skipped(reporter)
+    workers = min(
+        workers or cores(), max(1, free_memory() // (BYTES_A_VALUE * (options.samples + options.crop**2)))
+    )
     with one_thread_each():
         return outputs.skipped + sum(1 for _ in run_batch("synthesising", make, wanted, reporter, workers))
