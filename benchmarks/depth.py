@@ -126,9 +126,7 @@ def speed():
     burst = np.random.default_rng(0).random((1, 4, 48, 48), np.float32) / 2
     burst = burst + 0.01 * np.random.default_rng(1).random((14, 4, 48, 48), np.float32)
     merged = seconds(lambda: merge(burst, kind="challenge"), 7)
-    print(
-        f"640 x 480: {ours:.3f} s, {ours / merged:.2f}x a challenge burst ({ours / prototype:.2f}x the prototype's)"
-    )
+    print(f"640 x 480: {ours:.3f} s, {ours / merged:.2f}x our burst, {ours / prototype:.2f}x the prototype's")
     large = np.tile(frame, (3, 4))[:, :2136]
     print(
         f"ten times the pixels: {seconds(lambda: denoise(large, model=net), 1, False) / ours:.1f}x the time"

@@ -91,7 +91,7 @@ def read_picture(path: Path) -> np.ndarray:
         image = grey[..., 0]
     if path.suffix.lower() in (".tif", ".tiff"):
         with suppress(tifffile.TiffFileError), tifffile.TiffFile(path) as tiff:
-            if any(not page.keyframe.is_reduced for page in islice(tiff.pages, 1, 8)):
+            if any(not page.aspage().is_reduced for page in islice(tiff.pages, 1, 8)):
                 raise FileError(path, "holds several frames; save each as its own file")
     return image
 

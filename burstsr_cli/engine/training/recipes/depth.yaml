@@ -2,6 +2,7 @@
 task: depth
 steps: 10000
 batch: 4
+validations: 20
 crop: [80, 80]
 loss: robust
 optimiser: muon
