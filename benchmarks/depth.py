@@ -87,7 +87,8 @@ def table(*models):
 def sensors():
     for name, sensor in SENSORS.items():
         noisy, truths = simulate(sensor)
-        rows = errors(noisy, truths), tuned("bilateral", noisy, truths), errors(map(denoise, noisy), truths)
+        rows = [errors(noisy, truths), tuned("bilateral", noisy, truths)]
+        rows += [errors([denoise(x, keep_outlines=keep) for x in noisy], truths) for keep in (False, True)]
         print(f"| {name} |", *(f"{mean:.2f} / {rmse:.1f} |" for mean, rmse, _ in rows))
     print("clean input moves by {:.3f} mm, RMSE {:.2f}".format(*errors(map(denoise, truths), truths)))
 
@@ -110,14 +111,15 @@ def kinect():
                 steps = (1000 * np.diff(image, 2).std() for image in (old, new))
                 flat.append((plane_residual(old), plane_residual(new), *steps, 1000 * (new - old).mean()))
         edges = (np.abs(np.diff(before)) > 0.2) & (before[:, 1:] * before[:, :-1] > 0)
-        jumps = ndimage.maximum_filter(np.abs(np.diff(after)) * (after[:, 1:] * after[:, :-1] > 0), 3)
+        steps = [np.abs(np.diff(np.where(after > 0, after, np.nan), axis=k, prepend=np.nan)) for k in (0, 1)]
+        jumps = ndimage.maximum_filter(np.nan_to_num(np.fmax(*steps)), 5)[:, 1:]
         kept += list(jumps[edges] > 0.8 * np.abs(np.diff(before))[edges])
     old, new, rough, smooth, shift = np.transpose(flat)
     print(f"{len(flat)} flat patches: residual {old.mean():.2f} -> {new.mean():.2f} mm")
     print(f"second differences {rough.mean():.2f} -> {smooth.mean():.3f} mm")
     print(f"a patch moves by {shift.mean():+.3f} mm on average, at most {np.abs(shift).max():.2f}")
     print(f"a frame moves by at most {np.abs(shifts).max():.2f} mm")
-    print(f"{np.mean(kept):.1%} of jumps over 20 cm keep 80% of their height, within a pixel")
+    print(f"{np.mean(kept):.1%} of jumps over 20 cm keep 80% of their height, within two pixels")
 
 
 def speed():

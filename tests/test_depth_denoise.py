@@ -70,6 +70,14 @@ def test_edges_stay_and_no_pixel_flies():
     assert ((np.abs(ragged - 1) < 0.02) | (ragged > 1.78)).all()
 
 
+def test_ragged_outlines_are_straightened_unless_kept():
+    clean, _ = box_on_wall()
+    noisy = Sensor(holes=0, shadow=0).read(clean, np.random.default_rng(0))
+    results = noisy, denoise(noisy, model=NET, keep_outlines=True), denoise(noisy, model=NET)
+    before, kept, straightened = ((np.abs(result - clean) > 0.5).sum() for result in results)
+    assert kept > 0.8 * before > 4 * straightened
+
+
 @pytest.mark.parametrize("hole", [0, 65535, np.nan, np.inf, -1])
 def test_holes_stay_and_do_not_drag_their_neighbours(hole):
     clean, noisy = box_on_wall()
@@ -128,7 +136,7 @@ def test_each_format_comes_back_as_it_was(cli, tmp_path):
     maps = {
         "a.PNG": (1000, millimetres(noisy)),
         "grey.png": (100, np.rint(100 * noisy).astype(np.uint8)),
-        "b.tif": (1000, millimetres(noisy)),
+        "grey.tif": (1000, millimetres(noisy)),
         "c.tiff": (1, noisy),
         "d.pfm": (1, noisy),
         "é [1].npy": (1, noisy[..., None].astype(np.float64)),
@@ -144,6 +152,14 @@ def test_each_format_comes_back_as_it_was(cli, tmp_path):
         assert np.abs(result.squeeze() / units - clean).mean() < 0.005
     assert cv2.imread(str(tmp_path / "in/out/a.preview.png")).shape[1] > 2 * 96
     assert "6 already done" in cli(*arguments).err
+
+
+def test_a_pfm_keeps_its_scale_and_its_stored_values(cli, tmp_path):
+    clean, header = box_on_wall()[0], b"Pf\n96 72\n-0.003922\n"
+    (tmp_path / "a.pfm").write_bytes(header + clean.astype("<f4").tobytes())
+    cli("denoise", tmp_path / "a.pfm", "--out", tmp_path / "b.pfm")
+    stored = (tmp_path / "b.pfm").read_bytes().removeprefix(header)
+    np.testing.assert_allclose(np.frombuffer(stored, "<f4"), clean.ravel(), atol=0.001)
 
 
 def test_bad_files_are_named_and_the_rest_finish(cli, tmp_path):

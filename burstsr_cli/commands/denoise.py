@@ -18,6 +18,9 @@ def denoise(
         float, typer.Option(help="The prior's weight: 0 changes nothing, 0.05 is gentle, 10 is strong.")
     ] = 1,
     fill: Annotated[bool, typer.Option("--fill", help="Fill the holes too.")] = False,
+    keep_outlines: Annotated[
+        bool, typer.Option("--keep-outlines", help="Leave ragged outlines as they are, as for foliage.")
+    ] = False,
     preview: Annotated[
         bool, typer.Option("--preview", help="Also write NAME.preview.png: lit surfaces, before and after.")
     ] = False,
@@ -49,6 +52,7 @@ def denoise(
             out,
             strength=strength,
             fill=fill,
+            keep_outlines=keep_outlines,
             preview=preview,
             units=units,
             model=model,

@@ -36,6 +36,8 @@ def plan_targets(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
         return {files[0]: out}
     if out.is_file():
         raise FileError(out, "exists and is not a folder")
+    if len({file.name.casefold() for file in files}) == len(files):
+        return {file: out / file.name for file in files}
     return {file: out / (name + file.suffix) for file, name in zip(files, distinct_names(files))}
 
 
@@ -55,6 +57,7 @@ def denoise_files(
     *,
     strength: float = 1,
     fill: bool = False,
+    keep_outlines: bool = False,
     preview: bool = False,
     units: str | None = None,
     model: str | Path | None = None,
@@ -66,16 +69,18 @@ def denoise_files(
     check_strength(strength)
     per_metre, targets, model = parse_units(units), plan_targets(inputs, out), find_denoiser(model)
     net = load_denoiser(model, device)
-    outputs = Outputs(out, [*targets, model], (stamp(model), strength, fill), overwrite)
+    outputs = Outputs(out, [*targets, model], (stamp(model), strength, fill, keep_outlines), overwrite)
+
+    stems = dict(zip(targets, distinct_names(list(targets.values()))))
 
     def clean(file: Path) -> str | None:
         target = targets[file]
-        picture = target.with_name(target.stem + PREVIEW_ENDING)
+        picture = target.with_name(stems[file] + PREVIEW_ENDING)
         if not outputs.wanted([target, picture] if preview else [target], [file]):
             return None
         depth = read_depth(file)
-        result = denoise(depth, strength=strength, fill=fill, model=net)
-        outputs.write(target, encode_depth(result, target))
+        result = denoise(depth, strength=strength, fill=fill, keep_outlines=keep_outlines, model=net)
+        outputs.write(target, encode_depth(result, target, file))
         if preview:
             outputs.write(picture, encode_rgb(shaded_panels({"before": depth, "after": result}), ".png"))
         return summarise(in_metres(depth, per_metre), in_metres(result, per_metre))

@@ -1,5 +1,6 @@
 """Cleaning one depth map."""
 
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -59,13 +60,15 @@ def denoise(
     *,
     strength: float = 1,
     fill: bool = False,
+    keep_outlines: bool = False,
     model: str | Path | DepthNet | None = None,
     device: str | torch.device = "auto",
 ) -> np.ndarray:
     """Clean (H, W) depth, of integers or floats in any unit. The result has the same shape, type and unit.
 
     Holes (0 or less, 65535, nan, infinity) keep their value unless `fill` is set. `strength` weighs the
-    prior: 0 changes nothing, and more than 1 smooths more. `model` is a name, a path or a loaded model.
+    prior: 0 changes nothing, and more than 1 smooths more. Ragged outlines are straightened unless
+    `keep_outlines` is set. `model` is a name, a path or a loaded model.
     """
     depth = np.asarray(depth)
     if cause := flaw(depth):
@@ -73,6 +76,8 @@ def denoise(
     check_strength(strength)
     net = model if isinstance(model, DepthNet) else load_denoiser(model, device)
     frame = survey(readings(depth))
+    if keep_outlines or not frame.ragged:
+        frame = replace(frame, edges=frame.strays)
     inverse = solve(net, frame, strength) if strength else frame.inverse
     if fill:
         inverse = fill_holes(inverse)

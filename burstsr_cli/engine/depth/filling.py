@@ -1,5 +1,8 @@
 """Filling holes without inventing a ramp between a foreground and its background."""
 
+from itertools import product
+
+import cv2
 import numpy as np
 
 BASE = 4  # pixels over which a surface's slope is taken at a hole's rim
@@ -31,6 +34,17 @@ def bridge_rows(inverse: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.where(joined, a + slope * (column - left), far), cost
 
 
+def settle(filled: np.ndarray, holes: np.ndarray) -> np.ndarray:
+    """Takes out the streaks of rows and columns by medians, which blend nothing: wider ones deeper in."""
+    inward = cv2.distanceTransform(holes.astype(np.uint8), cv2.DIST_C, 3)
+    for stride in 16, 8, 4, 2, 3, 1, 2, 1:
+        if (deep := inward >= stride).any():
+            for row, column in product(*(range(min(stride, side)) for side in filled.shape)):
+                lattice = np.s_[row::stride, column::stride]
+                np.copyto(filled[lattice], cv2.medianBlur(filled[lattice], 5), where=deep[lattice])
+    return filled
+
+
 def fill_holes(inverse: np.ndarray) -> np.ndarray:
     """(H, W) inverse depth with no 0 left, unless it holds nothing else."""
     filled = inverse.copy()
@@ -42,4 +56,4 @@ def fill_holes(inverse: np.ndarray) -> np.ndarray:
         filled[holes] = np.where(cost <= other.T[holes], across, down.T[holes])
         if filled.all():
             break
-    return filled
+    return settle(filled, inverse == 0)

@@ -15,7 +15,8 @@ LAG = 4  # pixels; real cameras' noise is alike over shorter spans
 LEAST_NOISE = 2e-5  # of the reading: what float32 can still resolve
 MOST_NOISE = 0.1
 SPAN = 1e4  # readings this many times nearer or farther than the median are not believed
-TRAITS = 6
+TRAITS, BUMPS = 6, 3  # their count, and which is the share of bumps
+RAGGED = 0.2  # generated scenes stay below this without jitter, and pass it with a quarter of a pixel
 RING = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1)]).T
 
 
@@ -26,7 +27,13 @@ class Survey:
     noise: np.ndarray  # (H, W) float32: the standard deviation of `inverse`
     level: float  # the noise at the median distance, as a share of it
     edges: np.ndarray  # (H, W) bool: pixels beside a jump in depth
+    strays: np.ndarray  # (H, W) bool: those of them that lie on no surface, as spikes and blends do
     traits: np.ndarray  # (TRAITS,) float32, each about -1..1: the kind of noise
+
+    @property
+    def ragged(self) -> bool:
+        """Whether the outlines show any sideways jitter."""
+        return bool(self.traits[BUMPS] > RAGGED)
 
 
 def spread(differences: np.ndarray, step: float) -> float:
@@ -82,8 +89,8 @@ def fit_noise(inverse: np.ndarray) -> tuple[float, float, list[float]]:
     return level, power, [2 * min(fineness, 1.5) - 1, min(step / level, 4) / 2]
 
 
-def find_edges(inverse: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, list[float]]:
-    """Pixels beside a jump, and how ragged the jumps are: the shares of bumps, strays and blends."""
+def find_edges(inverse: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[float]]:
+    """Pixels beside a jump, the strays among them, and the shares of bumps, spikes and blends."""
     square = np.ones((3, 3), np.uint8)
     near, far = cv2.dilate(inverse, square), cv2.erode(np.where(inverse > 0, inverse, np.inf), square)
     edges = (inverse > 0) & (near - far > np.maximum(8 * noise, 0.01 * inverse))
@@ -96,7 +103,10 @@ def find_edges(inverse: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, list
     bumps = (sides == 1) & (count == 3) & (unlike.sum(0) >= 4)
     blends = (count <= 3) & ~unlike.any(0)
     shares = [kind.sum() / (len(own) + 30) for kind in (bumps, count <= 1, blends)]
-    return edges, [float(4 * share**0.5) for share in shares]
+    between = np.minimum(near[edges] - own, own - far[edges]) > np.maximum(jump / 4, 4 * noise[edges])
+    strays = np.zeros_like(edges)
+    strays[edges] = between | ((alike & (ring > 0)).sum(0) <= 1)
+    return edges, strays, [float(4 * share**0.5) for share in shares]
 
 
 def survey(depth: np.ndarray) -> Survey:
@@ -108,6 +118,6 @@ def survey(depth: np.ndarray) -> Survey:
     level, power, kind = fit_noise(inverse)
     reading = np.where(believed, inverse, np.float32(1))
     noise = np.clip(level * reading**power, LEAST_NOISE * reading, 2 * MOST_NOISE * reading)
-    edges, raggedness = find_edges(inverse, noise)
+    edges, strays, raggedness = find_edges(inverse, noise)
     traits = np.array([np.log(level / 0.003) / 2.5, *kind, *raggedness], np.float32)
-    return Survey(distance, inverse, noise, level, edges, traits)
+    return Survey(distance, inverse, noise, level, edges, strays, traits)

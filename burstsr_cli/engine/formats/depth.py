@@ -108,8 +108,19 @@ def read_depth(path: Path) -> np.ndarray:
     return np.array(depth)
 
 
-def encode_depth(depth: np.ndarray, path: Path) -> bytes:
-    """In the format that `path` names, which must hold these values as they are."""
+def encode_pfm_like(depth: np.ndarray, source: Path) -> bytes:
+    """With the scale in `source`'s header. OpenCV divides by it and most readers do not, so it must stay."""
+    scale = 1.0
+    with source.open("rb") as file, suppress(ValueError, IndexError):  # it may be a PFM in name only
+        scale = abs(float(file.read(128).split()[3]))
+    header = f"Pf\n{depth.shape[1]} {len(depth)}\n{-scale}\n"
+    return header.encode() + (depth[::-1] * scale).astype("<f4").tobytes()
+
+
+def encode_depth(depth: np.ndarray, path: Path, source: Path | None = None) -> bytes:
+    """In the format that `path` names, which must hold these values, read from `source`, as they are."""
+    if source and path.suffix.lower() == source.suffix.lower() == ".pfm":
+        return encode_pfm_like(depth, source)
     if (suffix := path.suffix.lower()) != ".npy":
         if depth.dtype.name not in PICTURE_TYPES[suffix]:
             raise FileError(path, f"this format cannot hold {depth.dtype.name} values; use .npy")
