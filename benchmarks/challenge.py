@@ -6,6 +6,7 @@ usage: challenge.py quality | speed | patterns [FOLDER OF PHOTOS]
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -49,9 +50,7 @@ def patterns(folder=None):
 
     table = np.array(list(compute_map(gaps, range(len(photos)), torch.device("cpu"))))
     for name, gap in zip(("burstsr", "plain search"), table.T):
-        print(
-            f"{name}: mean {gap.mean():.2f} dB, worst {gap.max():.2f}, {sum(gap > 1)} of {len(gap)} over 1 dB"
-        )
+        print(f"{name}: mean {gap.mean():.2f} dB, worst {gap.max():.2f}, {sum(gap > 1)} of {len(gap)} over 1")
     print("each:", *table[:, 0].round(1))
 
 
@@ -68,9 +67,7 @@ def speed():
     print(f"one burst alone through the library: {1000 * alone:.0f} ms, {alone / prototype:.2f}x")
     torch_import = seconds(lambda: subprocess.run([sys.executable, "-c", "import torch"]))
     for args in (["--help"], ["infer", "--help"], ["config"]):
-        print(
-            f"{' '.join(args)}: {seconds(lambda args=args: command(*args)) / torch_import:.2f}x torch's import"
-        )
+        print(*args, f"takes {seconds(partial(command, *args)) / torch_import:.2f}x torch's import")
 
 
 def cases(folder):

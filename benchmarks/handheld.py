@@ -6,6 +6,7 @@ usage: handheld.py quality [FOLDER OF PHOTOS] | speed MEGAPIXELS FRAMES [MEGAPIX
 import sys
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -64,8 +65,8 @@ def quality(folder=None):
         ]
     model = load_model("handheld", device="cpu")
 
-    def measure(index):
-        mosaics, truth, flows = handheld_scene(photos[index], index, [*NOISE.values()][index % 3])
+    def measure(index, near):
+        mosaics, truth, flows = handheld_scene(photos[index], index, [*NOISE.values()][index % 3], near)
         burst, used = align_frames([make_frame(str(k), m) for k, m in enumerate(mosaics)], 0, CPU, QUIET)
         knots = [F.interpolate(torch.from_numpy(flow), scale_factor=1 / 8, mode="bilinear") for flow in flows]
         kept = [int(frame.name) for frame in used]
@@ -74,10 +75,11 @@ def quality(folder=None):
         images += [merge_image(model, each, 2, QUIET).numpy() for each in bursts]
         return [*(psnr(image, truth) for image in images), len(mosaics) - len(used)]
 
-    table = np.array(list(compute_map(measure, range(len(photos)), CPU)))
-    print("dB:", *METHODS, "frames dropped", sep=" | ")
-    for name, rows in [*zip(NOISE, (table[k::3] for k in range(3))), ("all", table)]:
-        print(name, *rows.mean(0).round(2), sep=" | ")
+    for title, near in (("smooth parallax", False), ("a near layer too", True)):
+        table = np.array(list(compute_map(partial(measure, near=near), range(len(photos)), CPU)))
+        print(f"{title}, dB", *METHODS, "frames dropped", sep=" | ")
+        for name, rows in [*zip(NOISE, (table[k::3] for k in range(3))), ("all", table)]:
+            print(name, *rows.mean(0).round(2), sep=" | ")
 
 
 def shaken_mosaics(megapixels, frames):
@@ -135,9 +137,9 @@ def speed(*sizes):
         with tempfile.TemporaryDirectory() as folder:
             burst = write_burst(Path(folder, "burst"), megapixels, frames)
             taken, memory = command("infer", burst, "--out", Path(folder, "merged.dng"), "--device", "cpu")
-        alone = megapixels * convolution_seconds(frames)
+        ratio = taken / (megapixels * convolution_seconds(frames))
         print(
-            f"{megapixels} MP x {frames}: {taken:.1f} s, {taken / alone:.2f}x the convolutions, {memory:.2f} GiB",
+            f"{megapixels} MP x {frames}: {taken:.0f} s, {ratio:.2f}x its convolutions, {memory:.2f} GiB",
             flush=True,
         )
 

@@ -15,10 +15,10 @@ def blob(rng, size, share):
     return cv2.GaussianBlur((field > np.quantile(field, 1 - share)).astype(np.float32), (0, 0), LENS)
 
 
-def handheld_scene(photo, seed, shot_noise, shake=0.02, frames=FRAMES):
+def handheld_scene(photo, seed, shot_noise, near=True, shake=0.02, frames=FRAMES):
     """From an 8-bit sRGB photo: mosaics (N, H, W), the truth (2H, 2W, 3), and true flows (2, N, 2, H, W).
 
-    There are three layers. The background has a sloping depth, a near layer covers a quarter of it with
+    There are three layers. The background has a sloping depth, a `near` layer covers a quarter of it with
     up to 4 px of parallax, and a small object crosses both at 3 px a frame. The first flow is the
     standing scene's, which leaves the object to the reference frame; the second follows the object too.
     """
@@ -28,7 +28,7 @@ def handheld_scene(photo, seed, shot_noise, shake=0.02, frames=FRAMES):
     layers = [linear, linear[::-1, ::-1].copy(), linear[::-1].copy()]
     masks = [
         np.ones((height, width), np.float32),
-        blob(rng, (width, height), 0.25),
+        near * blob(rng, (width, height), 0.25),
         blob(rng, (width, height), 0.04),
     ]
     truth = linear

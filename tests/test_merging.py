@@ -123,11 +123,21 @@ def test_more_frames_are_better_past_twenty_too():
 def test_the_right_period_of_a_repeating_pattern_is_found():
     rng = np.random.default_rng(0)
     windows = np.kron(rng.uniform(0.15, 0.4, (17, 17)), np.pad(np.ones((11, 11)), 2, constant_values=9))
-    burst = synthesise(np.dstack([windows] * 3).clip(0, 0.7), seed=3, frames=6, size=192)
+    burst = synthesise(np.dstack([windows] * 3).clip(0, 0.7), seed=4, size=192)
     planes = torch.from_numpy(burst.frames)
-    assert repeats.is_repeating(planes)
-    motion = repeats.untangle(planes, affine.affine_motion(planes[None])[0])
-    assert np.abs(motion[:, :, 0].numpy() - burst.flow.mean((2, 3))).max() < 0.15
+    plain, true = affine.affine_motion(planes[None])[0], burst.flow.mean((2, 3))
+    assert np.abs(plain[:, :, 0].numpy() - true).max() > 3
+    assert repeats.is_doubtful(planes, plain)
+    assert np.abs(repeats.untangle(planes, plain)[:, :, 0].numpy() - true).max() < 0.15
+
+
+def test_real_zoom_and_shear_are_not_taken_for_a_moire():
+    planes = torch.from_numpy(
+        synthesise(astronaut(), frames=6, size=256, max_zoom=0.03, max_shear=0.03).frames
+    )
+    plain = affine.affine_motion(planes[None])[0]
+    assert repeats.is_doubtful(planes, plain)
+    assert torch.equal(repeats.untangle(planes, plain), plain)
 
 
 def test_a_large_challenge_burst_is_as_good_in_tiles(monkeypatch):

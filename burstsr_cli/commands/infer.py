@@ -34,7 +34,7 @@ def infer(
         int | None,
         typer.Option(
             min=0,
-            help="The frame to merge on to, from 0 in name order. Default: the sharpest; 0 in a data set.",
+            help="The frame to merge on to, from 0 in name order. Default: the sharpest (in sets, 0).",
         ),
     ] = None,
     model: Annotated[

@@ -11,8 +11,8 @@ from burstsr_cli.engine.burst.inference.camera import read_frame
 from burstsr_cli.engine.burst.inference.options import InferOptions
 from burstsr_cli.engine.burst.inference.preview import demosaic
 from burstsr_cli.engine.burst.inference.run import infer
-from burstsr_cli.engine.burst.synthesis.camera import HandheldOptions
 from burstsr_cli.engine.burst.synthesis.sets import write_set
+from burstsr_cli.engine.burst.synthesis.single import make_options
 from burstsr_cli.engine.formats.challenge import TRUTH_NAME, read_counts, to_linear
 from burstsr_cli.engine.formats.images import encode_rgb, to_float
 from burstsr_cli.engine.formats.shots import read_shot
@@ -27,8 +27,11 @@ def run_demo(folder: Path, device: str, overwrite: bool, reporter: Reporter) -> 
     """Leaves the burst, its truth, the merge and a picture in `folder`. Scores one frame and the merge."""
     photo, outputs = folder / "photo.png", Outputs(folder, [], "demo", overwrite)
     if outputs.wanted([photo]):
-        outputs.write(photo, encode_rgb(astronaut(), ".png"))
-    write_set([photo], folder, HandheldOptions(size=464), seed=SEED, overwrite=overwrite, reporter=reporter)
+        dimmed = cv2.convertScaleAbs(astronaut(), alpha=0.94)  # the simulation would tint pure white
+        outputs.write(photo, encode_rgb(dimmed, ".png"))
+    write_set(
+        [photo], folder, make_options("handheld", size=464), seed=SEED, overwrite=overwrite, reporter=reporter
+    )
     burst = folder / "bursts" / "0000"
     options = InferOptions(folder / MERGED, reference=0, preview=True, device=device, overwrite=overwrite)
     infer([burst], options, reporter)

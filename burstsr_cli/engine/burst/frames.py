@@ -48,7 +48,9 @@ def make_frame(name: str, mosaic: np.ndarray, red: tuple[int, int] = (0, 0), lig
     bottom, right = PAD + -(top + height) % 4, PAD + -(left + width) % 4
     padded = torch.from_numpy(cv2.copyMakeBorder(mosaic, top, bottom, left, right, cv2.BORDER_REFLECT_101))
     stored = padded.clamp_(-1, 1).half()
-    return Frame(name, stored, Box(top, left, top + height, left + width), light, zlib.crc32(stored.numpy()))
+    return Frame(
+        name, stored, Box(top, left, top + height, left + width), light, zlib.crc32(stored.numpy().data)
+    )
 
 
 def repeats_of(frames: Sequence[Frame]) -> dict[int, int]:

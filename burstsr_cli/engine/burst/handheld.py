@@ -13,7 +13,7 @@ from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.reporting import Reporter
 
 BRACKET = 1.2  # a frame with this much more light than the shortest is a longer exposure
-MIN_MATCH = 0.4
+MIN_MATCH = 0.45
 MAX_GAIN_SURPRISE = 4.0  # between the measured brightness and what the tags suggest
 PIXELS_AT_ONCE = {"cpu": 1_000_000, "cuda": 40_000_000, "mps": 25_000_000}
 

@@ -71,7 +71,7 @@ def merge(
         raise UsageError("kind is handheld or challenge, scale 1, 2 or 4, and bayer RGGB, GRBG, GBRG or BGGR")
     if given.dtype.kind != "f" or not (given.ndim == 3 or (given.ndim == 4 and given.shape[1] == 4)):
         raise UsageError(f"frames are floats, (N, H, W) or (N, 4, h, w), not {given.dtype} {given.shape}")
-    mosaics = torch.from_numpy(np.require(given, np.float32, "CW"))
+    mosaics = torch.from_numpy(np.require(given, np.float32, ["C", "W"]))
     mosaics = F.pixel_shuffle(mosaics, 2)[:, 0] if given.ndim == 4 else mosaics
     if problem := size_problem(*mosaics.shape):
         raise UsageError(problem)

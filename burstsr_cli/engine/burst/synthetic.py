@@ -12,7 +12,7 @@ from burstsr_cli.engine.burst.affine import affine_motion, basis_of, moved_sampl
 from burstsr_cli.engine.burst.custom import run_custom
 from burstsr_cli.engine.burst.models import BurstModel, centred, resample
 from burstsr_cli.engine.burst.network import BurstNet
-from burstsr_cli.engine.burst.repeats import is_repeating, untangle
+from burstsr_cli.engine.burst.repeats import is_doubtful, untangle
 from burstsr_cli.engine.burst.tiles import MAX_TILE, AlignedBurst, Box, merge_image, tile_side
 from burstsr_cli.engine.burst.tracking import KNOT
 from burstsr_cli.engine.reporting import QUIET
@@ -20,30 +20,32 @@ from burstsr_cli.engine.reporting import QUIET
 SCALE = 4
 
 
-def merge_whole(network: BurstNet, bursts: Tensor, motion: Tensor | None = None) -> Tensor:
-    motion = affine_motion(bursts) if motion is None else motion
+def merge_whole(network: BurstNet, bursts: Tensor, motion: Tensor) -> Tensor:
     positions = network.scale * moved_samples(motion, *bursts.shape[-2:]) + network.phase
     return network(bursts, positions, bursts.new_ones(*bursts.shape[:2], 1, 1, 1), realign)[0][-1]
 
 
 @functools.lru_cache(1)
-def as_cuda_graph(network: BurstNet, shape: torch.Size, device: torch.device) -> Callable[[Tensor], Tensor]:
-    """`merge_whole` in one launch: a single burst's time on a GPU is otherwise all launches."""
+def as_cuda_graph(
+    network: BurstNet, shape: torch.Size, device: torch.device
+) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
+    """Motion and merge in one launch: a single burst's time on a GPU is otherwise all launches."""
     given, graph, lock = torch.zeros(shape, device=device), torch.cuda.CUDAGraph(), threading.Lock()
     with torch.cuda.device(device):
         side = torch.cuda.Stream()
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
-            merge_whole(network, given)  # cuDNN and cuFFT must have planned before the capture
+            merge_whole(network, given, affine_motion(given))  # cuDNN and cuFFT plan before the capture
         side.synchronize()
         with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
-            result = merge_whole(network, given)
+            motion = affine_motion(given)
+            images = merge_whole(network, given, motion)
 
-    def replay(bursts: Tensor) -> Tensor:
+    def replay(bursts: Tensor) -> tuple[Tensor, Tensor]:
         with lock, torch.cuda.device(device):
             given.copy_(bursts)
             graph.replay()
-            return result.clone()
+            return motion.cpu(), images.clone()
 
     return replay
 
@@ -67,19 +69,18 @@ def merge_synthetic(model: BurstModel, bursts: Tensor, scale: int = SCALE, graph
         images = run_custom(model.network, bursts.to(model.device))
         made = images.shape[-1] // (2 * w)
         return resample(images, (made, centred(made)), (scale, centred(scale))).cpu()
-    repeating = [index for index, burst in enumerate(bursts) if is_repeating(burst)]
-    side = 2 * (h * w) ** 0.5
-    whole = (
-        side <= min(1.2 * tile_side(count, model.device), MAX_TILE["cpu"]) and not (h | w) * network.scale % 4
-    )
-    if whole and graph and model.device.type == "cuda" and not repeating:
-        images = as_cuda_graph(network, bursts.shape, model.device)(bursts)
+    side = min(1.2 * tile_side(count, model.device), MAX_TILE["cpu"])
+    whole = 4 * h * w <= side**2 and not (h | w) * network.scale % 4
+    on_device, merged = bursts.to(model.device), None
+    if whole and graph and model.device.type == "cuda":
+        motion, merged = as_cuda_graph(network, bursts.shape, model.device)(on_device)
     else:
-        on_device = bursts.to(model.device)
-        motion = affine_motion(on_device)
-        for index in repeating:
-            motion[index] = untangle(bursts[index], motion[index].cpu())
-        if not whole:
-            return torch.stack([merge_large(model, *pair, scale) for pair in zip(bursts, motion.cpu())])
-        images = merge_whole(network, on_device, motion)
-    return resample(images, (network.scale, network.phase), (scale, 0)).cpu()
+        motion = affine_motion(on_device).cpu()
+    for index, burst in enumerate(bursts):
+        if is_doubtful(burst, motion[index]):
+            motion[index], merged = untangle(burst, motion[index]), None
+    if not whole:
+        return torch.stack([merge_large(model, *pair, scale) for pair in zip(bursts, motion)])
+    if merged is None:
+        merged = merge_whole(network, on_device, motion.to(model.device))
+    return resample(merged, (network.scale, network.phase), (scale, 0)).cpu()

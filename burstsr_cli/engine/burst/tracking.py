@@ -40,8 +40,8 @@ def contrast(image: Tensor) -> Tensor:
     return detail / (energy + 0.5 * energy.mean((2, 3), keepdim=True) + 1e-14).sqrt()
 
 
-def search(frames: Tensor, reference: Tensor) -> Tensor:
-    """Each frame's best shift and turn as a camera motion (2, N, 6), or none if it does not stand out."""
+def search(frames: Tensor, reference: Tensor) -> tuple[Tensor, Tensor]:
+    """Each frame's best shift and turn as a camera motion (2, N, 6), and whether it stands out (N, 1)."""
     height, width = frames.shape[2:]
     device = frames.device
     reach = min(max(6, math.ceil(SEARCH_REACH * max(height, width))), min(height, width) // 2)
@@ -60,7 +60,7 @@ def search(frames: Tensor, reference: Tensor) -> Tensor:
     best = ((costs + 0.05 * typical) * caution).argmin(1)
     stands_out = costs.gather(1, best[:, None]) < (1 - min(0.5, 14 / (height * width) ** 0.5)) * typical
     linear = (turns - turns[0])[best // shifts.shape[1]].transpose(0, 1) * centre
-    return F.pad(torch.cat([shifts[:, best % shifts.shape[1], None], linear], 2), (0, 3)) * stands_out
+    return F.pad(torch.cat([shifts[:, best % shifts.shape[1], None], linear], 2), (0, 3)), stands_out
 
 
 def brightness(ours: Tensor, theirs: Tensor, usable: Tensor) -> Tensor:
@@ -111,13 +111,18 @@ class Tracker:
         return above_noise(levels[self.check_level], levels[0], self.check_level)
 
     def first_guess(self, levels: list[Tensor], gains: Tensor) -> tuple[Tensor, Tensor]:
-        """The camera motion at the search level, and the gains that the frames turn out to need."""
-        at = self.search_level
-        height, width = map(int, self.extents[at])
-        frames, reference = (
-            self.evened(x[..., :height, :width]) for x in (gains * levels[at], self.levels[at])
-        )
-        camera = search(frames, reference)
+        """The camera motion at the search level, and the gains that the frames turn out to need.
+
+        Where noise hides the search level's detail, the answer of the next coarser level stands.
+        """
+        at, camera = self.search_level, levels[0].new_zeros(2, len(gains), 6)
+        for n in reversed(range(at, min(at + 2, len(levels)))):
+            height, width = map(int, self.extents[n])
+            frames, reference = (
+                self.evened(x[..., :height, :width]) for x in (gains * levels[n], self.levels[n])
+            )
+            found, stands_out = search(frames, reference)
+            camera = found.where(stands_out, 2 * camera)
         blocks = Blocks(levels[at], self.fine[at], self.extents[at])
         flow = blocks.camera_flow(camera)
         pair = torch.cat([blocks.frames, blocks.seen(flow)])

@@ -10,7 +10,7 @@ from burstsr_cli.engine.parallel import thread_map
 SRGB_TO_XYZ = np.array(
     [[0.4124564, 0.3575761, 0.1804375], [0.2126729, 0.7151522, 0.0721750], [0.0193339, 0.1191920, 0.9503041]]
 )
-MIDDLE_GREY = 0.12  # where `auto_exposure` aims the median
+MIDDLE_GREY = 0.09  # where `auto_exposure` aims the median
 SHOULDER = 0.4  # tones are linear up to here
 MAX_EXPOSURE = 256.0
 PIXELS_AT_ONCE = 1 << 18

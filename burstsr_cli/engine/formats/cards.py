@@ -59,7 +59,7 @@ def no_raw_files(path: Path, files: Sequence[Path]) -> FileError:
 
 
 def gather(inputs: Sequence[Path]) -> list[list[Path]]:
-    """The RAW files of each folder, and as one more lot those named one by one, without twins and sidecars."""
+    """The RAW files of each folder, then those named one by one, without twins and sidecars."""
     lots, named = [], [path for path in inputs if not path.is_dir()]
     seen: set[Path] = set()
     for folder in (path for path in inputs if path.is_dir() and path.resolve() not in seen):

@@ -88,5 +88,7 @@ def read_shot(path: Path) -> Shot:
             exposure = [other.shutter_speed, other.aperture, other.iso_speed, other.focal_length]
             time = other.timestamp if other.timestamp.year > 1970 else None
         size = raw.sizes.height, raw.sizes.width
-    texts = [text(name) for name in ("Make", "Model", "BodySerialNumber", "Software", "LensModel")]
-    return Shot(path, size, *texts, time, *exposure)  # type: ignore[arg-type]
+    make, model, serial, software, lens = map(
+        text, ("Make", "Model", "BodySerialNumber", "Software", "LensModel")
+    )
+    return Shot(path, size, make, model, serial, software, lens, time, *exposure)

@@ -15,7 +15,7 @@ from burstsr_cli.engine.outputs import Outputs
 from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.settings import Role
 
-Burst = TypeVar("Burst", StoredBurst, RawBurst)
+Burst = TypeVar("Burst", bound=StoredBurst | RawBurst)
 
 
 class Job(Generic[Burst]):
