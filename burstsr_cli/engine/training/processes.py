@@ -26,10 +26,9 @@ def process_group(device: torch.device) -> Iterator[None]:
     if not is_shared() or dist.is_initialized():
         yield
         return
-    os.environ.setdefault(
-        "TORCH_NCCL_ASYNC_ERROR_HANDLING", "0"
-    )  # or a CUDA graph cannot hold the all-reduce
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    # With NCCL's error handling on, a CUDA graph cannot hold the all-reduce.
+    os.environ.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "0")
+    dist.init_process_group("nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo")
     try:
         yield
     finally:

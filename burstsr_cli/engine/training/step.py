@@ -6,6 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils._triton import has_triton
 
 from burstsr_cli.engine.training.optimiser import Optimiser
 from burstsr_cli.engine.training.processes import is_shared
@@ -27,7 +28,10 @@ class Objective(nn.Module):
 
 
 class Replayed:
-    """Takes the first steps as they come, on `stream`, then captures one as a CUDA graph and replays it."""
+    """Takes the first steps one by one, on `stream`, then captures one as a CUDA graph and replays it.
+
+    Every step reads the same buffers. With other strides the loss would be compiled again in mid-capture.
+    """
 
     def __init__(self, step: Callable[[Batch], Tensor], stream: torch.cuda.Stream):
         self.step, self.stream = step, stream
@@ -35,18 +39,19 @@ class Replayed:
         self.calls = 0
 
     def __call__(self, batch: Batch) -> Tensor:
+        if not self.calls:
+            self.inputs = tuple(map(torch.empty_like, batch))
+        torch._foreach_copy_(self.inputs, batch)
         self.calls += 1
         if self.calls <= STEPS_BEFORE_CAPTURE:
             torch.cuda.synchronize()
             with torch.cuda.stream(self.stream):
-                loss = self.step(batch)
+                loss = self.step(self.inputs)
             torch.cuda.synchronize()
             return loss
         if self.calls == STEPS_BEFORE_CAPTURE + 1:
-            self.inputs = tuple(tensor.clone() for tensor in batch)
             with torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local"):
                 self.loss = self.step(self.inputs)
-        torch._foreach_copy_(self.inputs, batch)
         self.graph.replay()
         return self.loss
 
@@ -64,7 +69,8 @@ def take_step(objective: nn.Module, optimiser: Optimiser, at_once: int | None, b
 
 def make_step(task: Task, optimiser: Optimiser) -> Callable[[Batch], Tensor]:
     """A function that trains on one batch and returns its loss."""
-    fast = task.job.device.type == "cuda" and task.static and task.recipe.compile
+    # Compiling needs Triton, which torch lacks on Windows and for old GPUs.
+    fast = task.job.device.type == "cuda" and task.static and task.recipe.compile and has_triton()
 
     def build() -> Callable[[Batch], Tensor]:
         objective: nn.Module = Objective(task, compiled=fast)
