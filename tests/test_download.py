@@ -16,6 +16,7 @@ from types import SimpleNamespace
 
 import filelock
 import gdown
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -250,6 +251,14 @@ def test_a_hostile_archive_is_refused(install, home, content):
     assert "unsafe archive" in install("zurich", content, code=1).err
     assert_absent(home)
     assert not list(home.parent.rglob("escaped.jpg"))
+
+
+def test_a_refused_archive_is_closed_so_that_windows_can_delete_it(tmp_path):
+    (path := tmp_path / "set.zip").write_bytes(zipped({"../escaped.jpg": b"a"}))
+    with pytest.raises(archives.ArchiveError) as refusal:  # its traceback keeps the reader alive
+        list(archives.safe_members(path))
+    assert "unsafe archive" in str(refusal.value)
+    assert str(path.resolve()) not in [file.path for file in psutil.Process().open_files()]
 
 
 def test_an_archive_that_grows_too_much_is_refused(install, monkeypatch):

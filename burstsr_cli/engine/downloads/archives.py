@@ -8,8 +8,8 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -54,14 +54,14 @@ def is_archive(path: Path) -> bool:
     return head.startswith((b"PK", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or head[257:] == b"ustar"
 
 
-def zip_members(path: Path) -> Iterator[Member]:
+def zip_members(path: Path) -> Generator[Member, None, None]:
     with zipfile.ZipFile(path) as archive:
         for info in archive.infolist():
             is_folder, is_link = info.filename.endswith(("/", "\\")), stat.S_ISLNK(info.external_attr >> 16)
             yield Member(info.filename, info.file_size, partial(archive.open, info), is_folder, is_link)
 
 
-def tar_members(path: Path) -> Iterator[Member]:
+def tar_members(path: Path) -> Generator[Member, None, None]:
     with tarfile.open(path) as archive:
         for info in archive:
             is_special = not (info.isfile() or info.isdir())
@@ -87,17 +87,19 @@ def safe_members(path: Path) -> Iterator[tuple[PurePosixPath, Member]]:
     limit, total = MAX_GROWTH * path.stat().st_size + FREE_GROWTH, 0
     with path.open("rb") as file:
         members = zip_members(path) if file.read(2) == b"PK" else tar_members(path)
-    for count, member in enumerate(members, 1):
-        name = PurePosixPath(member.name.replace("\\", "/"))
-        if name.is_absolute() or ".." in name.parts or ":" in member.name:
-            raise ArchiveError(path, f"unsafe archive: '{member.name}' could lead outside its folder")
-        if member.is_special:
-            raise ArchiveError(path, f"unsafe archive: '{member.name}' is a link or a device")
-        if (total := total + member.size) > limit or count > MAX_MEMBERS:
-            cause = f"it unpacks to more than {size_text(limit)} or {MAX_MEMBERS:,} files"
-            raise ArchiveError(path, f"unsafe archive: {cause}")
-        if not member.is_folder and not any(part[0] == "." or part.lower() in CLUTTER for part in name.parts):
-            yield name, member
+    with closing(members):  # a refused download gets deleted, which Windows allows only once it is closed
+        for count, member in enumerate(members, 1):
+            name = PurePosixPath(member.name.replace("\\", "/"))
+            if name.is_absolute() or ".." in name.parts or ":" in member.name:
+                raise ArchiveError(path, f"unsafe archive: '{member.name}' could lead outside its folder")
+            if member.is_special:
+                raise ArchiveError(path, f"unsafe archive: '{member.name}' is a link or a device")
+            if (total := total + member.size) > limit or count > MAX_MEMBERS:
+                cause = f"it unpacks to more than {size_text(limit)} or {MAX_MEMBERS:,} files"
+                raise ArchiveError(path, f"unsafe archive: {cause}")
+            is_clutter = any(part[0] == "." or part.lower() in CLUTTER for part in name.parts)
+            if not (member.is_folder or is_clutter):
+                yield name, member
 
 
 def join_parts(first: Path, folder: Path) -> Path:

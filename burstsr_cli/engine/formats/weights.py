@@ -18,7 +18,7 @@ def read_weights(path: Path) -> dict[str, torch.Tensor]:
     try:
         with warnings.catch_warnings(action="ignore"):
             if path.suffix.lower() == ".safetensors":
-                weights = safetensors.torch.load_file(path)
+                weights = safetensors.torch.load(path.read_bytes())  # Windows cannot delete a mapped file
             else:
                 weights = torch.load(path, "cpu", weights_only=True)
     except Exception as error:  # a damaged pickle can raise anything
