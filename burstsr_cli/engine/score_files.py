@@ -42,7 +42,7 @@ def encode_report(sheet: ScoreSheet, pictured: int, reporter: Reporter = QUIET) 
     if draw := sheet.pictures:
         gallery = dict(
             run_batch(
-                "Drawing the report",
+                "drawing the report",
                 lambda name: {caption: data_uri(picture) for caption, picture in draw(name).items()},
                 sheet.worst_first()[:pictured],
                 reporter,

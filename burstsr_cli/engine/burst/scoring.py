@@ -75,9 +75,8 @@ class Scorer:
             frame = burst.read(1)[0, RGB].transpose(1, 2, 0)
             frame = frame if pair.matrix is None else frame @ pair.matrix.T
             images["Input, first frame"] = cv2.resize(frame, (width, height), interpolation=cv2.INTER_NEAREST)
-        images["Prediction" if pair.valid is None else "Prediction, aligned"] = cv2.merge(
-            list(pair.prediction)
-        )
+        caption = "Prediction" if pair.valid is None else "Prediction, aligned"
+        images[caption] = cv2.merge(list(pair.prediction))
         images["Truth"] = cv2.merge(list(pair.truth))
         colour = burst.colours(of_truth=True) or Colour()
         exposure = auto_exposure(images["Truth"], colour)
@@ -116,7 +115,7 @@ def score_bursts(
         reporter.note(f"not scored, as there is no truth of that name: {some_of(extra)}")
 
     scorer = Scorer(protocol, files)
-    batch = run_batch("Scoring", scorer.measure, list(bursts.values()), reporter)
+    batch = run_batch("scoring", scorer.measure, list(bursts.values()), reporter)
     results = {burst.name: result for burst, result in batch}
     left_out = {name: result for name, result in results.items() if isinstance(result, str)}
     if len(left_out) == len(bursts):

@@ -62,7 +62,7 @@ def check_submission(folder: Path, bursts_at: Path | None = None, reporter: Repo
         planes = [official.side // ZOOM] * 2 if official else bursts[name].read(1).shape[2:]
         read_prediction(files[name], tuple(ZOOM * side for side in planes))
 
-    list(run_batch("Checking", check, list(files), reporter))
+    list(run_batch("checking", check, list(files), reporter))
     return Submission(official.title if official else str(bursts_at), files)
 
 
@@ -72,7 +72,7 @@ def write_archive(
     """A flat ZIP. The same predictions give the same bytes."""
     outputs = Outputs(target, submission.files.values(), "submit", overwrite)
     if outputs.wanted([target], submission.files.values()):
-        reporter.start("Packing", len(submission.files))
+        reporter.start("packing", len(submission.files))
         with outputs.open(target) as file, zipfile.ZipFile(file, "w") as archive:
             for name, path in submission.files.items():
                 entry = zipfile.ZipInfo(f"{name}.png")  # stored, as PNG is compressed already

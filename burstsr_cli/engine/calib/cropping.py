@@ -59,7 +59,7 @@ def make_crops(
             else:
                 yield from ((panorama, job) for job in waiting[path])
 
-    reporter.start("Cropping", sum(map(len, waiting.values())))
+    reporter.start("cropping", sum(map(len, waiting.values())))
     written = sum(1 for _ in thread_map(write, loaded_jobs(), workers))
     if preview and (made := [job.record for job in jobs if job.panorama in widths]):
         outputs.write(out / PREVIEW_NAME, encode_rgb(contact_sheet(made, out), ".jpg"))

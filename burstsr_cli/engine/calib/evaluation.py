@@ -81,7 +81,7 @@ def read_items(path: Path) -> Iterator[tuple[str, Item]]:
 
 def items_by_name(files: list[Path], reporter: Reporter) -> dict[str, Item]:
     items: dict[str, Item] = {}
-    reporter.start("Reading cameras", len(files))
+    reporter.start("reading cameras", len(files))
     for file in files:
         for written, item in read_items(file):
             path = PureWindowsPath(unicodedata.normalize("NFC", written))

@@ -142,7 +142,7 @@ def replay_jobs(
     """The crops that the records in `files` describe, at another size or in another format if given."""
     index, jobs = PanoramaIndex(panoramas), []
     owners: dict[str, Path] = {}
-    reporter.start("Reading records", len(files))
+    reporter.start("reading records", len(files))
     for file in files:
         try:
             record = read_record(file)

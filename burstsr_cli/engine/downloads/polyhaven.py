@@ -15,7 +15,7 @@ def list_panoramas(api: str, count: int, have: Collection[str], reporter: Report
     Their order is fixed but not alphabetical, where the first dozen would all be abandoned buildings.
     """
     assets = sorted(get_json(f"{api}/assets?type=hdris"), key=digest)
-    reporter.start("Asking Poly Haven", min(count, len(assets)))
+    reporter.start("asking Poly Haven", min(count, len(assets)))
     sources: list[Source] = []
     for asset in assets:
         if len(sources) < count and asset not in have and re.fullmatch(r"[\w-]+", asset, re.ASCII):

@@ -121,7 +121,7 @@ def fetch(source: Source, store: Path, reporter: Reporter) -> Path:
             raise LinkError(source.url, f"larger than the limit of {MAX_BYTES // 10**9} GB")
         if not shown:
             check_space(store, (total or done) - done)
-            reporter.start(f"Downloading {target.name}", total)
+            reporter.start(f"downloading {target.name}", total)
         reporter.advance(done - shown)
         received, shown = max(received, done), done
 

@@ -50,7 +50,7 @@ def unpack(entry: Entry, sources: Sequence[Path], folder: Path, reporter: Report
     files = [found for source in sources for found in files_of(source)]
     size = sum(file.stat().st_size for file, _ in files)
     check_space(folder.parent, size)
-    reporter.start(f"Unpacking {entry.name}", size)
+    reporter.start(f"unpacking {entry.name}", size)
     counts: Counter[Rule | None] = Counter()
     for file, file_name in files:
         loose = file not in sources or entry.rule_for(file_name)[0] is not None
