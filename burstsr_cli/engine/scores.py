@@ -42,9 +42,7 @@ class ScoreSheet:
     summary: Mapping[str, float] = field(default_factory=dict)  # more statistics of the metric, by JSON key
     left_out: Mapping[str, str] = field(default_factory=dict)  # by name, why the metric is undefined there
     sources: Iterable[Path] = ()  # the files read, which no output may replace
-    pictures: Callable[[str], Mapping[str, np.ndarray]] | None = (
-        None  # name -> caption -> (H, W, 3) uint8 RGB
-    )
+    pictures: Callable[[str], Mapping[str, np.ndarray]] | None = None  # by name: 8-bit RGB under captions
 
     @property
     def metric(self) -> Column:

@@ -22,10 +22,8 @@ def warp(image: Tensor, flow: Tensor, span: tuple[int, int] | None = None) -> Te
     """out(p) = image(p + flow(p)), bilinear, zero outside. A flow of `span` (x, y) crosses the image."""
     height, width = image.shape[2:]
     span_x, span_y = span or (width, height)
-    x = (torch.arange(0.5, width, device=flow.device) * 2 / width - 1).add(flow[:, 0], alpha=2 / span_x)
-    y = (torch.arange(0.5, height, device=flow.device) * 2 / height - 1)[:, None].add(
-        flow[:, 1], alpha=2 / span_y
-    )
+    columns, rows = (torch.arange(0.5, side, device=flow.device) * 2 / side - 1 for side in (width, height))
+    x, y = columns.add(flow[:, 0], alpha=2 / span_x), rows[:, None].add(flow[:, 1], alpha=2 / span_y)
     return F.grid_sample(image, torch.stack([x, y], 3), align_corners=False)
 
 

@@ -32,9 +32,8 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             weights, rate = group["params"], group["lr"]
-            grad = torch.stack([torch.zeros_like(w) if w.grad is None else w.grad for w in weights]).flatten(
-                2
-            )
+            grads = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
+            grad = torch.stack(grads).flatten(2)
             state = self.state[weights[0]]
             if not state:
                 state["momentum"] = torch.zeros_like(grad)

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
+from itertools import islice
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -44,16 +45,13 @@ def set_aside(
                     reporter.note(f"skipped {describe(error)}")
                     groups[name].remove(item)
 
-    found = [
-        entry for _, entry in zip(range(wanted + 1), readable())
-    ]  # one more, to be sure of one to train on
+    found = list(islice(readable(), wanted + 1))  # one more, to be sure of one to train on
     if len(found) < 2:
         raise BurstsrError(
             f"training needs two readable photos or scenes, one to validate on, and found {len(found)}"
         )
-    return [item for name in names[found[-1][0] :] for item in groups[name]], [
-        loaded for _, loaded in found[:-1]
-    ]
+    *held, (first_trained, _) = found
+    return [item for name in names[first_trained:] for item in groups[name]], [loaded for _, loaded in held]
 
 
 class Pool(Generic[Item, Loaded]):

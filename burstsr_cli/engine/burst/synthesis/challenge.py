@@ -45,10 +45,8 @@ def bilinear_frames(levels: Tensor, matrix: Tensor, positions: Tensor, scale: in
         return camera.look_up(levels, positions, "zeros").round_()
     across, down = matrix[..., None, None, None].unbind(3)
     corners = [(across * x + down * y) for x in (-0.5, 0.5) for y in (-0.5, 0.5)]
-    total = torch.stack([camera.look_up(levels, positions + step, "zeros").round_() for step in corners]).sum(
-        0
-    )
-    return ((total + 2) / 4).floor_()
+    warped = torch.stack([camera.look_up(levels, positions + step, "zeros").round_() for step in corners])
+    return ((warped.sum(0) + 2) / 4).floor_()
 
 
 def lanczos_frames(levels: Tensor, matrix: Tensor, offset: Tensor, options: ChallengeOptions) -> Tensor:
