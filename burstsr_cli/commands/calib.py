@@ -1,3 +1,5 @@
+"""`burstsr calib`: crops from panoramas, and the perceptual measure."""
+
 import math
 import re
 from dataclasses import replace
@@ -30,7 +32,9 @@ def parse_size(text: str | None) -> int | tuple[int, int] | None:
 @app.command()
 def crops(
     panos: Annotated[Path, typer.Option(help="A panorama, a folder of them, or a name in the config.")],
-    out: Annotated[Path, typer.Option(help="The folder to fill. For one crop, also a file name.")],
+    out: Annotated[
+        Path, typer.Option("--out", "-o", help="The folder to fill. For one crop, also a file name.")
+    ],
     metadata: Annotated[Path | None, typer.Option(help="Replay this record, or this folder of them.")] = None,
     count: Annotated[
         int | None, typer.Option(min=1, max=100_000, help="Crops a panorama. Default: 7.")

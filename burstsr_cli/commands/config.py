@@ -1,3 +1,5 @@
+"""`burstsr config`: show and set the user's config."""
+
 from pathlib import Path
 from typing import Annotated
 

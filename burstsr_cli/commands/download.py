@@ -1,3 +1,5 @@
+"""`burstsr download`: list and install data sets and weights."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -27,7 +29,8 @@ def download(
         ),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(help="Install in OUT/NAME. Default: the data folder of `config path`.")
+        Path | None,
+        typer.Option("--out", "-o", help="Install in OUT/NAME. Default: the data folder of `config path`."),
     ] = None,
     count: Annotated[int, typer.Option(min=1, help="How many panoramas polyhaven should hold.")] = 10,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Install again what is installed.")] = False,

@@ -1,3 +1,5 @@
+"""`burstsr synth`: make bursts from photos."""
+
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,10 +13,12 @@ def synth(
     src: Annotated[
         Path, typer.Option(help="A folder of photos, one photo, Zurich's root, or a name from the config.")
     ],
-    out: Annotated[Path, typer.Option(help="The folder for bursts/ and gt/.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for bursts/ and gt/.")],
     kind: Annotated[
         Literal["challenge", "handheld"],
-        typer.Option(help="NTIRE's 4x PNG bursts, or a hand-held camera's 2x DNG bursts."),
+        typer.Option(
+            case_sensitive=False, help="NTIRE's 4x PNG bursts, or a hand-held camera's 2x DNG bursts."
+        ),
     ] = "challenge",
     count: Annotated[
         int | None,
@@ -22,7 +26,8 @@ def synth(
     ] = None,
     seed: options.Seed = 0,
     split: Annotated[
-        Literal["train", "test"] | None, typer.Option(help="Which of Zurich's splits. Default: train.")
+        Literal["train", "test"] | None,
+        typer.Option(case_sensitive=False, help="Which of Zurich's splits. Default: train."),
     ] = None,
     frames: Annotated[int, typer.Option(help="Frames a burst, 1 to 100.")] = 14,
     size: Annotated[int, typer.Option(help="The truth's side in pixels, 4096 at most.")] = 384,
@@ -47,7 +52,7 @@ def synth(
     ] = None,
     interpolation: Annotated[
         Literal["bilinear", "lanczos"] | None,
-        typer.Option(help="challenge: for warping and shrinking. Default: bilinear."),
+        typer.Option(case_sensitive=False, help="challenge: for warping and shrinking. Default: bilinear."),
     ] = None,
     noise: Annotated[bool, typer.Option(help="Add shot and read noise.")] = True,
     random_ccm: Annotated[bool, typer.Option(help="Draw a colour matrix.")] = True,

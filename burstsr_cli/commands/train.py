@@ -1,3 +1,5 @@
+"""`burstsr train`: train or fine-tune a model by a recipe."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -31,7 +33,9 @@ def train(
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(help="The run folder. Default: the recipe's name, in the checkpoints folder."),
+        typer.Option(
+            "--out", "-o", help="The run folder. Default: the recipe's name, in the checkpoints folder."
+        ),
     ] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Budget in steps.")] = None,
     minutes: Annotated[float | None, typer.Option(help="Budget in minutes.")] = None,
