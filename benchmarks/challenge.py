@@ -40,7 +40,7 @@ def patterns(folder=None):
     network = load_model("synthetic", device="cpu").network
 
     def gaps(index):
-        generator = seeded(1, index)
+        generator = seeded(11, index)
         made = make_bursts(random_crop(photos[index], 432, generator), generator, make_options("challenge"))
         true = network(made.frames, made.positions, torch.ones(1, 14, 1, 1, 1))[0][-1][0].numpy()
         ours = merge(made.frames[0].numpy(), kind="challenge", device="cpu")

@@ -1,5 +1,6 @@
 """The `burstsr` app: lists the commands, and turns the engine's errors into a message and an exit code."""
 
+import io
 import os
 import signal
 import sys
@@ -55,6 +56,8 @@ app.add_typer(config.app, name="config")
 def main() -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # our own messages name the file and the cause
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up after a kill as after Ctrl-C
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot hold every name
     try:
         app(prog_name="burstsr")
     except (BurstsrError, OSError) as error:

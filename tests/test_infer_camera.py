@@ -189,7 +189,8 @@ def test_inputs_are_never_overwritten_and_an_earlier_merge_is_no_frame(cli, tmp_
     assert (folder / "IMG_8.dng").read_bytes() == before
     cli("infer", folder, "--out", folder / "merged.dng")
     assert "exists" in cli("infer", folder, "--out", folder / "merged.dng", "--scale", 1, code=1).err
-    assert "2 of 2 frames" in cli("infer", folder, "--out", folder / "again.jpg").err
+    assert "2 of 2 frames" in cli("infer", folder, "--out", folder / "more").err
+    assert "1 already done" in cli("infer", folder, "--out", folder / "more").err
 
 
 @pytest.mark.parametrize("keep", [0, 20, 0.5])
@@ -261,3 +262,47 @@ def test_real_files_keep_their_colours(merged, data, tmp_path, name):
     expected = developed(source)[200:328, 300:428].mean((0, 1))
     result = developed(tmp_path / "merged.dng").mean((0, 1))
     assert np.allclose(result / result.sum(), expected / expected.sum(), atol=0.02)
+
+
+@pytest.mark.parametrize("dimming", [0, 0.02])
+def test_a_misfire_never_becomes_the_reference(merged, tmp_path, dimming):
+    frames = shaken(truth := scene(), 3)
+    image, notes = merged(save_all(tmp_path / "in", [expose(truth * dimming, seed=7), *frames]))
+    assert "IMG_8.dng: dropped" in notes
+    assert abs(image.mean() - truth.mean()) < 0.01
+
+
+def test_a_bracket_without_tags_keeps_its_highlights(merged, tmp_path):
+    truth = scene()
+    frames = [expose(truth * light, (k, -k), noise=0.003, seed=k) for k, light in enumerate((16, 4, 1))]
+    assert "on IMG_10.dng" in merged(save_all(tmp_path / "in", frames))[1]
+
+
+def test_odd_margins_keep_black_levels_and_shading_in_phase(merged, tmp_path):
+    double_red = struct.pack(
+        ">5I10I4dIf", 1, 9, 0x01030000, 0, 80, 0, 0, 48, 48, 0, 1, 2, 2, 1, 1, 1, 1, 0, 0, 1, 2
+    )
+    blacks = np.array([[500, 700], [900, 600]])
+    stored = np.pad(np.tile(blacks + 1600, (24, 24)), ((3, 0), (5, 0))).astype(np.uint16)
+    tags = {
+        Tag.ActiveArea: (4, (3, 5, 51, 53)),
+        Tag.BlackLevelRepeatDim: (3, (2, 2)),
+        Tag.BlackLevel: (4, tuple(blacks.ravel().tolist())),
+        Tag.OpcodeList2: (7, double_red),
+        Tag.Artist: (2, "José"),
+    }
+    with (tmp_path / "a.dng").open("wb") as file:
+        dng.write_mosaic_dng(file, stored, 0, 16383, tags)
+    assert np.allclose(merged(tmp_path / "a.dng")[0].mean((0, 1)), [0.2, 0.1, 0.1], atol=0.005)
+    assert dng.read_dng_tags(tmp_path / "merged.dng")[Tag.Artist][1] == "José"
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [{Tag.DefaultCropSize: (4, 7)}, {Tag.OpcodeList3: (4, (1, 2))}, {Tag.OpcodeList2: (7, b"\0\0\0\1")}],
+)
+def test_damaged_tags_fail_their_burst_alone(cli, tmp_path, tags):
+    save(tmp_path / "in" / "a" / "1.dng", expose(scene(32, 32)), tags=tags)
+    save(tmp_path / "in" / "b" / "1.dng", expose(scene(32, 32)))
+    assert "tags are damaged" in cli("infer", tmp_path / "in", "--out", tmp_path / "out", code=1).err
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["b.dng"]

@@ -33,7 +33,7 @@ def mean_score(cli, predictions, truth):
 def test_synth_infer_score(cli, make_set, tmp_path, options):
     bursts = make_set("--count", 2, *options)
     cli("infer", bursts, "--out", tmp_path / "ours", "--preview")
-    cli("infer", bursts / "bursts", "--out", tmp_path / "base", "--model", "baseline")
+    cli("infer", bursts / "gt", "--out", tmp_path / "base", "--model", "baseline")
     assert mean_score(cli, tmp_path / "ours", bursts) > mean_score(cli, tmp_path / "base", bursts) + 2
     assert cv2.imread(str(tmp_path / "ours" / "0001.preview.png")).mean() > 30
 

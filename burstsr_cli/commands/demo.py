@@ -10,13 +10,14 @@ from burstsr_cli.commands.options import Device, Overwrite
 
 
 def demo(
-    out: Annotated[Path, typer.Option(help="The folder for the burst, its merge and the picture.")] = Path(
-        "burstsr-demo"
-    ),
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder to fill.")] = Path("burstsr-demo"),
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
-    """See the main job: simulate a noisy RAW burst, merge it, and score it. Works offline."""
+    """See the main job: simulate a noisy RAW burst, merge it, and score it. Works offline.
+
+    Example: burstsr demo --out demo/
+    """
     from burstsr_cli.engine.burst.demo import MERGED, PICTURE, run_demo
 
     with terminal.progress() as reporter:

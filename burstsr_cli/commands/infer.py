@@ -25,7 +25,9 @@ def infer(
             metavar="INPUT...", help="Camera RAW files, folders of them, or a data set or its name."
         ),
     ],
-    out: Annotated[Path, typer.Option(help="A .dng, .tif, .png or .jpg file for one burst, or a folder.")],
+    out: Annotated[
+        Path, typer.Option("--out", "-o", help="A .dng, .tif, .png or .jpg file for one burst, or a folder.")
+    ],
     scale: Annotated[
         Literal["1", "2", "4"] | None,
         typer.Option(help="Size, in mosaics. Default: 2 for camera files, 4 for challenge bursts."),
@@ -34,13 +36,13 @@ def infer(
         int | None,
         typer.Option(
             min=0,
-            help="The frame to merge on to, from 0 in name order. Default: the sharpest (in sets, 0).",
+            help="The base frame, from 0 in name order. Default: the sharpest; in data sets, 0.",
         ),
     ] = None,
     model: Annotated[
         str | None,
         typer.Option(
-            help="challenge-x4, handheld-x2, baseline, a model file or a training run. Default: by the input.",
+            help="challenge-x4, handheld-x2, baseline, a model file or a run. Default: by the input.",
             autocompletion=lambda: ["challenge-x4", "handheld-x2", "baseline"],
         ),
     ] = None,
@@ -50,7 +52,9 @@ def infer(
     output_format: Annotated[
         Literal["dng", "tif", "png", "jpg", "challenge"] | None,
         typer.Option(
-            "--format", help="For a folder. Default: dng for camera files, challenge for data sets."
+            "--format",
+            case_sensitive=False,
+            help="For a folder. Default: dng for camera files, challenge for data sets.",
         ),
     ] = None,
     preview: Annotated[

@@ -2,10 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
 
-import psutil
 import torch
 
 from burstsr_cli.engine.errors import UsageError
@@ -52,12 +49,11 @@ def own_share(items: Sequence[Item]) -> Sequence[Item]:
     return items[rank::processes]
 
 
-def free_memory() -> int:
-    """Bytes that this process may still take, within a container's limit if there is one."""
-    free = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return free
+def working_memory(device: torch.device) -> int:
+    """Bytes that one of `compute_map`'s items may use on a GPU, or that suit a CPU's caches."""
+    if device.type == "cuda":
+        return min(torch.cuda.get_device_properties(device).total_memory // 4, 6 * 10**9)
+    return 10**9 if device.type == "mps" else 330 * 10**6
 
 
 def compute_map(

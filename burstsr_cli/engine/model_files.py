@@ -77,7 +77,7 @@ def read_model(name: str | Path, task: str) -> ModelFile:
                 header["task"],
                 dict(header["architecture"]),
             )
-            weights = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (not a dict)
+            weights = {key: file.get_tensor(key).clone() for key in file.offset_keys()}  # frees the file
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise FileError(path, "not a burstsr model file, or a damaged one") from error
     if version > FORMAT_VERSION:

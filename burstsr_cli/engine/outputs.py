@@ -1,6 +1,7 @@
 """The one way that files get written: whole or not at all, and never over something of the user's."""
 
 import hashlib
+import os
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -85,6 +86,9 @@ class Outputs:
             self.jobs[target] = job
             if not target.exists():
                 done = False
+                folder = next(parent for parent in target.absolute().parents if parent.exists())
+                if not (folder.is_dir() and os.access(folder, os.W_OK)):  # said now, not after the work
+                    raise FileError(target, f"cannot be written ({folder} is not a writable folder)")
             elif identity(target) in self.inputs:
                 raise FileError(target, "is an input, and inputs are never overwritten; choose another name")
             elif not target.is_file():

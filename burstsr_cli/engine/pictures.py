@@ -16,6 +16,7 @@ def side_by_side(panels: Mapping[str, np.ndarray]) -> np.ndarray:
     for caption, panel in panels.items():
         column = np.full((CAPTION + height, panel.shape[1] + GAP, 3), PAPER, np.uint8)
         column[CAPTION : CAPTION + len(panel), :-GAP] = panel
-        cv2.putText(column, caption, (8, CAPTION - 10), cv2.FONT_HERSHEY_SIMPLEX, 0.55, INK, 1, cv2.LINE_AA)
+        text = caption.encode(errors="replace").decode()  # OpenCV crashes on a name that is not UTF-8
+        cv2.putText(column, text, (8, CAPTION - 10), cv2.FONT_HERSHEY_SIMPLEX, 0.55, INK, 1, cv2.LINE_AA)
         columns.append(column)
     return np.hstack(columns)[:, :-GAP]

@@ -1,5 +1,6 @@
 """The user's config file: named data sets and default checkpoints."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -32,7 +33,7 @@ def save_settings(settings: Settings) -> None:
 
 def configured_path(value: str) -> Path:
     """A relative path in the config counts from the config's own folder."""
-    return config_path().parent / Path(value).expanduser()
+    return config_path().parent / os.path.expanduser(value)  # noqa: PTH111 (pathlib's raises for ~nobody)
 
 
 def find_dataset(name: Path | str) -> Path:

@@ -30,6 +30,11 @@ def warp(image: Tensor, places: Tensor, mode: str = "bilinear") -> Tensor:
     return F.grid_sample(images, grid, mode, "border", align_corners=False).transpose(0, 1)
 
 
+def gradient_energy(image: Tensor) -> Tensor:
+    gx, gy = slopes(image)
+    return block_sums(gx.square_().addcmul_(gy, gy))
+
+
 def times(matrix: Tensor, vector: Tensor) -> Tensor:
     return (matrix[:2] * vector[0]).addcmul_(matrix[1:], vector[1])
 
@@ -90,8 +95,7 @@ class Blocks:
 
     def coherence(self, residual: Tensor) -> Tensor:
         """Per block, the share of the frame's gradient that the warped reference has too."""
-        rx, ry = slopes(residual)
-        return 1 - smooth(block_sums((rx * rx).addcmul_(ry, ry))) / (2 * smooth(self.energy) + 1e-12)
+        return 1 - smooth(gradient_energy(residual)) / (2 * smooth(self.energy) + 1e-12)
 
     def measure(self, flow: Tensor, chance: float) -> tuple[Tensor, Tensor]:
         """One Lucas-Kanade step from `flow`. Noise is read from the residual, so no model of it is needed.

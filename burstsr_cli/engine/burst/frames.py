@@ -17,6 +17,7 @@ from burstsr_cli.engine.parallel import thread_map
 PAD = 8  # the network's outermost pixels are up to 7% off, so they are kept outside the picture
 MIN_SIDE = 16
 MAX_FRAMES = 100
+NOISE_IN_GRADIENT = 0.02  # what noise of unit variance adds to the fine gradient energy
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,19 @@ class Frame:
         return self.mosaic[self.picture.slices()]
 
 
+def noise_variance(mosaic: np.ndarray) -> float:
+    """Its mean over the frame, from one plane's diagonal differences. Local medians pass over the edges."""
+    height, width = mosaic.shape[0] // 8 * 8, mosaic.shape[1] // 4 * 4
+    a, b, c, d = (mosaic[y:height:8, 1 + x : width : 4] for y in (0, 2) for x in (0, 2))
+    return float(np.mean(cv2.medianBlur(np.abs(a - b - c + d), 5) ** 2)) / 1.97  # which unit noise gives
+
+
 def raise_clipped(mosaic: np.ndarray) -> None:
     """Many sensors saturate below their stated white. Left there, such highlights develop as magenta."""
     sample = mosaic[::3, ::3]
-    if 0.75 < (top := sample.max()) < CLIPPED:
+    if 0.65 < (top := sample.max()) < CLIPPED:
         at_top, near_top = (np.count_nonzero(sample > top - depth) for depth in (0.002, 0.02))
-        if at_top >= 32 and at_top > 0.6 * near_top:
+        if max(32, 0.6 * near_top) <= at_top < sample.size / 2 and noise_variance(mosaic) > 1e-9:
             mosaic[mosaic > top - 0.002] = 1
 
 
@@ -67,13 +75,13 @@ def find_hot_pixels(mean: np.ndarray) -> np.ndarray:
     """
     excess, bar = np.empty_like(mean), np.empty_like(mean)
 
-    def survey(corner: tuple[int, int]) -> None:
+    def compare(corner: tuple[int, int]) -> None:
         place = np.s_[corner[0] :: 2, corner[1] :: 2]
         plane = np.ascontiguousarray(mean[place])
         excess[place] = above = plane - cv2.medianBlur(plane, 3)
         bar[place] = 9 * cv2.medianBlur(np.abs(above), 5) + 1e-3
 
-    list(thread_map(survey, [(0, 0), (0, 1), (1, 0), (1, 1)]))
+    list(thread_map(compare, [(0, 0), (0, 1), (1, 0), (1, 1)]))
     y, x = np.nonzero((excess > bar)[2:-2, 2:-2])
     y, x = y + 2, x + 2
     spill = (excess[y - 1, x] + excess[y + 1, x] + excess[y, x - 1] + excess[y, x + 1]) / 4
@@ -95,10 +103,21 @@ def remove_hot_pixels(frames: Sequence[Frame]) -> None:
         frame.mosaic[y, x] = around.flatten(1).median(1).values
 
 
-def sharpness(frame: Frame) -> float:
-    """Smoothed gradient energy over that of coarse detail, so that brightness and framing cancel."""
-    grey = halve(frame.visible[None].float())
+@dataclass(frozen=True)
+class Survey:
+    sharpness: float
+    brightness: float
+    clipped: float  # the share of samples
+
+
+def survey(frame: Frame) -> Survey:
+    """Sharpness is fine gradient energy, less the noise, over coarse: brightness cancels out."""
+    mosaic = frame.visible.float()
+    grey = halve(mosaic[None])
     fine, coarse = (
-        sum(slope.square_().mean() for slope in slopes(image)) for image in (smooth(grey), halve(halve(grey)))
+        float(sum(slope.square_().mean() for slope in slopes(image)))
+        for image in (smooth(grey), halve(halve(grey)))
     )
-    return float(fine / (coarse + 1e-12))
+    noise = NOISE_IN_GRADIENT * noise_variance(mosaic.numpy())
+    clipped = float((mosaic[::3, ::3] >= CLIPPED).float().mean())
+    return Survey((fine - noise) / (coarse + noise + 1e-12), max(float(grey.mean()), 0), clipped)

@@ -1,21 +1,22 @@
 """From a real camera's frames to an aligned burst: which is the reference, which are left out, and motion."""
 
+import statistics
 from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 
-from burstsr_cli.engine.burst.frames import Frame, remove_hot_pixels, repeats_of, sharpness
+from burstsr_cli.engine.burst.frames import Frame, Survey, remove_hot_pixels, repeats_of, survey
 from burstsr_cli.engine.burst.tiles import AlignedBurst
-from burstsr_cli.engine.burst.tracking import Track, Tracker
-from burstsr_cli.engine.devices import compute_map
+from burstsr_cli.engine.burst.tracking import MAX_GAIN, Track, Tracker
+from burstsr_cli.engine.devices import compute_map, working_memory
 from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.reporting import Reporter
 
 BRACKET = 1.2  # a frame with this much more light than the shortest is a longer exposure
-MIN_MATCH = 0.45
-MAX_GAIN_SURPRISE = 4.0  # between the measured brightness and what the tags suggest
-PIXELS_AT_ONCE = {"cpu": 1_000_000, "cuda": 40_000_000, "mps": 25_000_000}
+MIN_MATCH = 0.35
+MAX_DIMMING = 4.0  # against what the tags suggest; a darker frame would add only noise
+BYTES_A_PIXEL = {"cpu": 300, "cuda": 50, "mps": 50}  # a CPU is faster with less at once
 
 
 def check_reference(reference: int | None, count: int) -> None:
@@ -23,11 +24,23 @@ def check_reference(reference: int | None, count: int) -> None:
         raise UsageError(f"there is no reference frame {reference}: the burst has frames 0 to {count - 1}")
 
 
-def best_reference(frames: Sequence[Frame], sharp: dict[str, float]) -> Frame:
-    """The sharpest of the shortest exposures: the merge starts from it, so it must clip the least."""
-    shortest = min(frame.light for frame in frames)
-    candidates = [frame for frame in frames if not shortest or frame.light < BRACKET * shortest]
-    return max(candidates, key=lambda frame: sharp[frame.name])
+def best_reference(frames: Sequence[Frame], surveys: dict[str, Survey]) -> Frame:
+    """The sharpest of the shortest exposures: the merge starts from it, so it must clip the least.
+
+    Without exposure tags, clipping itself tells. A frame far darker than its like is a misfire.
+    """
+
+    def lit(frames: Sequence[Frame], share: float) -> list[Frame]:
+        typical = statistics.median_high(surveys[frame.name].brightness for frame in frames)
+        return [frame for frame in frames if surveys[frame.name].brightness >= share * typical]
+
+    if shortest := min(frame.light for frame in frames):
+        frames = [frame for frame in frames if frame.light < BRACKET * shortest]
+    else:
+        frames = lit(frames, 1 / MAX_GAIN)
+        least = min(surveys[frame.name].clipped for frame in frames)
+        frames = [frame for frame in frames if surveys[frame.name].clipped <= 1.5 * least + 0.01]
+    return max(lit(frames, 0.5), key=lambda frame: surveys[frame.name].sharpness)
 
 
 def follow(
@@ -38,7 +51,7 @@ def follow(
     if not others:
         return []
     tracker = Tracker(reference.visible.to(device))
-    count = max(1, PIXELS_AT_ONCE[device.type] // reference.mosaic.numel())
+    count = max(1, working_memory(device) // BYTES_A_PIXEL[device.type] // reference.mosaic.numel())
 
     def track(group: Sequence[Frame]) -> list[tuple[Frame, Track]]:
         gains = [reference.light / frame.light if reference.light and frame.light else 1 for frame in group]
@@ -47,7 +60,7 @@ def follow(
         return [
             (frame, track)
             for frame, track, gain in zip(group, tracks, gains)
-            if track.match >= MIN_MATCH and 1 / MAX_GAIN_SURPRISE < track.gain / gain < MAX_GAIN_SURPRISE
+            if track.match >= MIN_MATCH and track.gain < MAX_DIMMING * max(gain, 1)
         ]
 
     reporter.start("aligning", len(others))
@@ -82,15 +95,15 @@ def align_frames(
     if chosen:
         tracked = follow(chosen, frames, device, reporter)
     else:
-        sharp = dict(
-            zip((frame.name for frame in frames), compute_map(sharpness, frames, torch.device("cpu")))
+        surveys = dict(
+            zip((frame.name for frame in frames), compute_map(survey, frames, torch.device("cpu")))
         )
-        chosen = best_reference(frames, sharp)
+        chosen = best_reference(frames, surveys)
         tracked = follow(chosen, frames, device, reporter)
         matched = {chosen.name, *(frame.name for frame, _ in tracked)}
         rest = [frame for frame in frames if frame.name not in matched]
         if len(rest) > len(matched):  # the sharpest frame may be the stray one
-            other = best_reference(rest, sharp)
+            other = best_reference(rest, surveys)
             if len(again := follow(other, rest, device, reporter)) > len(tracked):
                 chosen, tracked = other, again
 

@@ -12,12 +12,12 @@ from burstsr_cli.engine.burst.affine import pixel_grid, realign
 from burstsr_cli.engine.burst.custom import run_custom
 from burstsr_cli.engine.burst.models import BurstModel, centred, resample
 from burstsr_cli.engine.burst.tracking import KNOT
-from burstsr_cli.engine.devices import compute_map
+from burstsr_cli.engine.devices import compute_map, working_memory
 from burstsr_cli.engine.reporting import Reporter
 
 MARGIN = 16  # mosaic pixels around a tile that are merged and thrown away
 MAX_SPREAD = 128  # how much larger than its tile a frame's crop may get
-SAMPLES_A_TILE = {"cpu": 2_000_000, "cuda": 12_000_000, "mps": 6_000_000}
+BYTES_A_SAMPLE = 165
 MIN_TILE, MAX_TILE = 160, {"cpu": 352, "cuda": 1024, "mps": 768}
 CLIPPED = 0.99
 
@@ -131,7 +131,7 @@ def merge_window(model: BurstModel, burst: AlignedBurst, window: Box, scale: int
 
 
 def tile_side(frames: int, device: torch.device) -> int:
-    side = math.isqrt(SAMPLES_A_TILE[device.type] // frames) - 2 * MARGIN
+    side = math.isqrt(working_memory(device) // BYTES_A_SAMPLE // frames) - 2 * MARGIN
     return min(max(side, MIN_TILE), MAX_TILE[device.type])
 
 

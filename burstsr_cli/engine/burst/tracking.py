@@ -13,14 +13,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from burstsr_cli.engine.burst.affine import pixel_grid, shift_costs, slopes, smooth
-from burstsr_cli.engine.burst.blocks import Blocks, significant, times, warp
+from burstsr_cli.engine.burst.affine import pixel_grid, shift_costs, smooth
+from burstsr_cli.engine.burst.blocks import Blocks, gradient_energy, significant, times, warp
 from burstsr_cli.engine.burst.pyramid import BLOCK, block_sums, enlarge, grey_pyramid
 
 KNOT = 2 * BLOCK  # mosaic pixels between the knots of a flow field
 SEARCH_SIDE = 160
 SEARCH_REACH = 0.14  # of the long side
 SEARCH_TURNS = (0, -1.5, 1.5, -3, 3, -4.5, 4.5)  # degrees
+MAX_GAIN = 20.0  # between two frames, beyond what their tags say
 STEPS = 2  # a level
 CHANCE = (0.2, 0.4)  # coherence that noise may reach: at the finest level, and where an error would grow
 
@@ -73,7 +74,7 @@ def brightness(ours: Tensor, theirs: Tensor, usable: Tensor) -> Tensor:
         return x.where(among, torch.nan).nanmedian(1, keepdim=True).values
 
     both = ours + theirs
-    gain = median(theirs / ours, usable & (both >= median(both, usable))).clamp(1 / 16, 16)
+    gain = median(theirs / ours, usable & (both >= median(both, usable))).clamp(1 / MAX_GAIN, MAX_GAIN)
     misfit = (theirs - gain * ours).abs()
     agreeing = usable & (misfit <= 3 * median(misfit, usable) + 0.03 * both)
     ours, theirs, count = ((x * agreeing).sum(1).clamp(min=1e-9) for x in (ours, theirs, 1))
@@ -83,7 +84,7 @@ def brightness(ours: Tensor, theirs: Tensor, usable: Tensor) -> Tensor:
 
 def above_noise(image: Tensor, finest: Tensor, depth: int) -> Tensor:
     """Per block of `image`, `depth` levels over `finest`: the share of its gradient that cannot be noise."""
-    energy, noise = (block_sums(gx * gx + gy * gy) for gx, gy in map(slopes, (image, finest)))
+    energy, noise = map(gradient_energy, (image, finest))
     noise = (
         F.adaptive_avg_pool2d(noise.cpu(), (energy.shape[2], energy.shape[3])).to(energy.device) / 4**depth
     )
@@ -137,7 +138,9 @@ class Tracker:
     def match(self, blocks: Blocks, flow: Tensor, textured: Tensor) -> Tensor:
         theirs = warp(self.textured, (blocks.centres + blocks.half + flow) / BLOCK - 0.5)
         expected = textured.maximum(theirs) * blocks.inside(flow)
-        found = blocks.coherence(blocks.frames - blocks.seen(flow)).clamp(0, 1).minimum(expected)
+        seen = blocks.seen(flow)
+        apart, *each = (smooth(gradient_energy(x)) for x in (blocks.frames - seen, blocks.frames, seen))
+        found = (1 - apart / (sum(each) + 1e-14)).clamp(0, 1).minimum(expected)
         doubt = 0.02 * expected[0, 0].numel()  # a featureless frame gets the benefit of it
         return ((found * expected).sum((0, 2, 3)) + doubt) / (expected.square().sum((0, 2, 3)) + doubt)
 

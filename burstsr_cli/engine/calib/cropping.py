@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 from burstsr_cli.engine.calib.contact_sheet import contact_sheet
 from burstsr_cli.engine.calib.planning import Job
@@ -12,6 +11,7 @@ from burstsr_cli.engine.calib.rendering import crop
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.images import encode_rgb, to_float, to_integers
 from burstsr_cli.engine.formats.panoramas import HDR_SUFFIXES, panorama_width, read_panorama
+from burstsr_cli.engine.memory import free_memory
 from burstsr_cli.engine.outputs import Outputs, identity
 from burstsr_cli.engine.parallel import attempt, cores, thread_map
 from burstsr_cli.engine.reporting import Reporter
@@ -90,7 +90,7 @@ def load_ahead(widths: dict[Path, int], workers: int | None) -> Iterator[np.ndar
     bytes_each = [
         w * w // 2 * (30 if path.suffix.lower() in HDR_SUFFIXES else 12) for path, w in widths.items()
     ]
-    room = psutil.virtual_memory().available // (4 * max(bytes_each, default=1))
+    room = free_memory() // (4 * max(bytes_each, default=1))
     return thread_map(load, widths, min(room, workers or cores())) if room else map(load, widths)
 
 

@@ -21,7 +21,7 @@ from burstsr_cli.engine.calib.camera import (
 from burstsr_cli.engine.calib.records import Record, read_record
 from burstsr_cli.engine.calib.rendering import check_camera
 from burstsr_cli.engine.errors import FileError, UsageError
-from burstsr_cli.engine.formats.listing import distinct_names, find_files
+from burstsr_cli.engine.formats.listing import distinct_names, find_files, outside
 from burstsr_cli.engine.formats.panoramas import PANORAMA_SUFFIXES
 from burstsr_cli.engine.outputs import digest
 from burstsr_cli.engine.reporting import Reporter
@@ -39,13 +39,7 @@ class Job:
 
 def find_under(root: Path, suffixes: Iterable[str], what: str, out: Path) -> list[Path]:
     """The files under `root`, but for what an earlier run has left in an `out` that lies inside it."""
-    inner, outer = out.resolve(), root.resolve()
-    files = find_files([root], set(suffixes), what)
-    if outer not in inner.parents:
-        return files
-    if not (files := [file for file in files if not file.resolve().is_relative_to(inner)]):
-        raise FileError(root, f"holds no {what} outside {out}")
-    return files
+    return outside(out, [root], find_files([root], set(suffixes), what))
 
 
 def find_panoramas(root: Path, out: Path) -> dict[str, Path]:

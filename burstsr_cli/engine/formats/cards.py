@@ -101,14 +101,15 @@ def find_raw_bursts(inputs: Sequence[Path], gap: float, counted: bool, reporter:
     """
     lots = gather(inputs)
     shots = dict(run_batch("sorting", read_shot, [path for lot in lots for path in lot], reporter))
+    merges = {path for path, shot in shots.items() if shot.software.startswith(MERGE_SOFTWARE)}
+    passed_over = merges if len(merges) < len(shots) else set()  # the results of earlier runs
     runs, namesakes = [], []
     for lot in lots:
         if counted and not all(path in shots for path in lot):
             reporter.note(f"{lot[0].parent}: not merged, as --reference counts frames that cannot be read")
             continue
-        read = [shots[path] for path in lot if path in shots]
-        fresh = [shot for shot in read if not shot.software.startswith(MERGE_SOFTWARE)]  # not our own results
-        for run in (split := split_by_time(fresh or read, gap)):
+        read = [shots[path] for path in lot if path in shots and path not in passed_over]
+        for run in (split := split_by_time(read, gap)):
             folder = run[0].path.parent.resolve()
             whole = len(split) == 1 and run[0].path not in inputs and folder.name
             runs.append(tuple(run))

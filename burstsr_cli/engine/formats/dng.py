@@ -1,7 +1,9 @@
 """DNG files: the tags that LibRaw does not hand out, and writing linear and mosaic files."""
 
+import io
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -36,12 +38,13 @@ CARRIED_OVER = [
     """.split()  # noqa: SIM905
 ] + [51107, 51108, 51109]  # the encodings of the profile's tables, and its exposure offset
 READ = {*CARRIED_OVER, Tag.DefaultCropOrigin, Tag.DefaultCropSize, Tag.OpcodeList2, Tag.OpcodeList3}
+READ |= {Tag.ActiveArea, Tag.BlackLevel}
 
 
 def rational(value: float) -> IFDRational:
     """The nearest fraction whose two integers fit in 31 bits."""
     return IFDRational(
-        *Fraction(value).limit_denominator(int(1e9 / max(1000, abs(value)))).as_integer_ratio()
+        *Fraction(value).limit_denominator(int(1e9 / max(1000, abs(value))) or 1).as_integer_ratio()
     )
 
 
@@ -55,29 +58,58 @@ def read_dng_tags(path: Path) -> Tags:
     if path.suffix.lower() != ".dng":
         return {}
     tags: Tags = {}
-    try:
-        with path.open("rb") as file, tifffile.TiffFile(file) as tiff:
-            first = tiff.pages.first
-            mosaics = [page.aspage() for page in first.pages or () if page.aspage().photometric == CFA]
-            for tag in (tag for page in (first, *mosaics[:1]) for tag in page.tags if tag.code in READ):
-                if tag.dtype in (TiffTags.RATIONAL, TiffTags.SIGNED_RATIONAL):
-                    above, below = np.reshape(tag.value, (-1, 2)).T
-                    if below.all():
-                        tags[tag.code] = rationals(above / below, tag.dtype == TiffTags.SIGNED_RATIONAL)
-                else:
-                    value = tuple(tag.value.tolist()) if isinstance(tag.value, np.ndarray) else tag.value
-                    tags[tag.code] = int(tag.dtype), value
-    except (ValueError, LookupError, struct.error) as error:
-        raise FileError(path, "its DNG tags are damaged") from error
+    with checking_tags(path), path.open("rb") as file, tifffile.TiffFile(file) as tiff:
+        first = tiff.pages.first
+        mosaics = [page.aspage() for page in first.pages or () if page.aspage().photometric == CFA]
+        for tag in (tag for page in (first, *mosaics[:1]) for tag in page.tags if tag.code in READ):
+            if tag.dtype in (TiffTags.RATIONAL, TiffTags.SIGNED_RATIONAL):
+                above, below = np.reshape(tag.value, (-1, 2)).T
+                if below.all():
+                    tags[tag.code] = rationals(above / below, tag.dtype == TiffTags.SIGNED_RATIONAL)
+            else:
+                value = tuple(tag.value.tolist()) if isinstance(tag.value, np.ndarray) else tag.value
+                tags[tag.code] = int(tag.dtype), value
     return tags
 
 
+def lost_edge(tags: Tags) -> tuple[int, int]:
+    """The rows and columns of the active area that LibRaw leaves out, since it makes the margins even."""
+    top, left = tags.get(Tag.ActiveArea, (0, (0, 0)))[1][:2]
+    return int(top) % 2, int(left) % 2
+
+
+def linearise(counts: np.ndarray, sensor: Sensor, tags: Tags) -> np.ndarray:
+    """float32 with black at 0 and white at 1. LibRaw's black levels are out of phase after a `lost_edge`."""
+    blacks = sensor.black
+    if any(lost := lost_edge(tags)) and np.size(stated := tags.get(Tag.BlackLevel, (0, 0))[1]) == 4:
+        blacks = np.roll(np.array(stated, np.float32).reshape(2, 2), lost, (0, 1))
+    mosaic = counts.astype(np.float32)
+    for row in (0, 1):
+        black = np.resize(blacks[row], mosaic.shape[1])
+        mosaic[row::2] -= black
+        mosaic[row::2] /= np.float32(sensor.white) - black
+    return mosaic
+
+
+@contextmanager
+def checking_tags(path: Path) -> Iterator[None]:
+    """Turns what a tag of the wrong type or length causes into a `FileError`."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, struct.error) as error:
+        raise FileError(path, "its DNG tags are damaged") from error
+
+
+def with_white_balance(tags: Tags, gains: np.ndarray) -> Tags:
+    kept = {code: tag for code, tag in tags.items() if code != Tag.AsShotWhiteXY}
+    return kept | {Tag.AsShotNeutral: rationals(gains[1] / gains)}
+
+
 def colour_tags(xyz_to_camera: np.ndarray, gains: np.ndarray) -> Tags:
-    return {
-        Tag.ColorMatrix1: rationals(xyz_to_camera.ravel(), signed=True),
-        Tag.CalibrationIlluminant1: (TiffTags.SHORT, D65),
-        Tag.AsShotNeutral: rationals(gains[1] / gains),
-    }
+    matrix = rationals(xyz_to_camera.ravel(), signed=True)
+    return with_white_balance(
+        {Tag.ColorMatrix1: matrix, Tag.CalibrationIlluminant1: (TiffTags.SHORT, D65)}, gains
+    )
 
 
 def shot_tags(shot: Shot) -> Tags:
@@ -98,35 +130,31 @@ def shot_tags(shot: Shot) -> Tags:
     return tags
 
 
-def merged_tags(shot: Shot, sensor: Sensor, scale: int, whole: bool, gains: np.ndarray | None = None) -> Tags:
-    """The tags for a merge whose reference frame is `shot`. `gains` replace its white balance.
+def merged_tags(shot: Shot, sensor: Sensor, scale: int, whole: bool) -> Tags:
+    """The tags for a merge whose reference frame is `shot`.
 
     The default crop and the lens corrections hold for the `whole` frame only.
     """
     source = read_dng_tags(shot.path)
-    colours = colour_tags(sensor.xyz_to_camera, sensor.colour.gains if gains is None else gains)
-    tags = colours | shot_tags(shot) | {Tag.Orientation: (TiffTags.SHORT, sensor.orientation)}
+    tags = colour_tags(sensor.xyz_to_camera, sensor.colour.gains) | shot_tags(shot)
+    tags |= {Tag.Orientation: (TiffTags.SHORT, sensor.orientation)}
     if sensor.pixel_aspect != 1:
         tags[Tag.DefaultScale] = rationals((sensor.pixel_aspect, 1))
     tags |= {code: source[code] for code in CARRIED_OVER if code in source}
-    if gains is not None:
-        tags[Tag.AsShotNeutral] = colours[Tag.AsShotNeutral]
-        tags.pop(Tag.AsShotWhiteXY, None)
-    elif Tag.AsShotWhiteXY in tags:
+    if Tag.AsShotWhiteXY in tags:
         del tags[Tag.AsShotNeutral]  # a DNG has one or the other
     crop = sensor.crop
     if Tag.DefaultCropSize in source:
         corner, size = source.get(Tag.DefaultCropOrigin, (0, (0, 0)))[1], source[Tag.DefaultCropSize][1]
         x, y, width, height = (int(value) for value in (*corner, *size))
+        y, x = (max(0, edge - lost) for edge, lost in zip((y, x), lost_edge(source)))
         crop = x, y, min(width, shot.size[1] - x), min(height, shot.size[0] - y)
     if whole and crop and min(crop) >= 0:
         tags[Tag.DefaultCropOrigin] = TiffTags.LONG, (scale * crop[0], scale * crop[1])
         tags[Tag.DefaultCropSize] = TiffTags.LONG, (scale * crop[2], scale * crop[3])
     if whole and Tag.OpcodeList3 in source:
-        try:
-            tags[Tag.OpcodeList3] = TiffTags.UNDEFINED, enlarged(source[Tag.OpcodeList3][1], scale)
-        except struct.error as error:
-            raise FileError(shot.path, "its lens corrections (OpcodeList3) are damaged") from error
+        tags[Tag.OpcodeList3] = TiffTags.UNDEFINED, enlarged(source[Tag.OpcodeList3][1], scale)
+    write_dng(io.BytesIO(), np.zeros((1, 1)), tags)  # a tag that cannot be written fails now
     return tags
 
 
@@ -150,7 +178,7 @@ def write_dng(file: BinaryIO, pixels: np.ndarray, tags: Mapping[int, tuple[int, 
     directory = ImageFileDirectory_v2()
     for code, (kind, value) in {**common, **tags}.items():
         directory.tagtype[int(code)] = kind
-        directory[int(code)] = value
+        directory[int(code)] = value.encode(errors="replace") if isinstance(value, str) else value
     directory.save(file)
     file.write(np.ascontiguousarray(pixels, "<u2").data)
 

@@ -11,6 +11,7 @@ import numpy as np
 from burstsr_cli.engine.errors import FileError
 
 PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp"})
+PREVIEW_ENDING = ".preview.png"  # of pictures that are only for looking at
 MAX_PIXELS = 250_000_000
 MAX_BYTES_A_PIXEL = 16
 JPEG_QUALITY = 95

@@ -39,9 +39,12 @@ def interpolation(pixels: range, size: int, points: int, origin: float, spacing:
     return (1 - abs(place.clip(0, points - 1)[:, None] - np.arange(points))).clip(min=0).astype(np.float32)
 
 
-def apply_gain_maps(content: bytes, mosaic: np.ndarray) -> None:
-    """Multiply the (H, W) float mosaic, in place, by each GainMap of an OpcodeList2."""
-    height, width = mosaic.shape
+def apply_gain_maps(content: bytes, mosaic: np.ndarray, lost: tuple[int, int] = (0, 0)) -> None:
+    """Multiply the (H, W) float mosaic, in place, by each GainMap of an OpcodeList2.
+
+    The mosaic lacks the first `lost` rows and columns of the area that the maps describe.
+    """
+    height, width = mosaic.shape[0] + lost[0], mosaic.shape[1] + lost[1]
     for code, _, body in opcodes(content):
         if code != GAIN_MAP:
             continue
@@ -51,7 +54,10 @@ def apply_gain_maps(content: bytes, mosaic: np.ndarray) -> None:
         if not 0 < gains.min() <= gains.max() < 256 or max(rows, columns) > 4096:
             raise ValueError("gains out of range")
         if plane == 0:
+            top, left = top + down * (top < lost[0]), left + across * (left < lost[1])
             ys, xs = range(top, min(bottom, height), down), range(left, min(right, width), across)
             by_row = interpolation(ys, height, rows, row_origin, row_spacing) @ gains.astype(np.float32)
             by_column = interpolation(xs, width, columns, column_origin, column_spacing)
-            mosaic[top:bottom:down, left:right:across] *= by_row @ by_column.T
+            mosaic[top - lost[0] : bottom - lost[0] : down, left - lost[1] : right - lost[1] : across] *= (
+                by_row @ by_column.T
+            )

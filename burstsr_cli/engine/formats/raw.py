@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 import rawpy
 
@@ -84,17 +85,21 @@ def read_linear(path: Path, black: int | None = None) -> tuple[np.ndarray, Colou
             raise FileError(path, "from a monochrome sensor, so it has no colours")
         rgb = raw.num_colors == 3
         flip, colour = raw.sizes.flip, camera_colour(raw, xyz_to_camera(raw)) if rgb else Colour()
+        gains = np.clip(
+            colour.gains / colour.gains.max(), 0.2, 1
+        )  # demosaicked unbalanced, edges get fringes
         image = raw.postprocess(
             demosaic_algorithm=rawpy.DemosaicAlgorithm.PPG,
             output_color=rawpy.ColorSpace.raw if rgb else rawpy.ColorSpace.sRGB,
-            user_wb=[1, 1, 1, 1] if rgb else None,
+            user_wb=[*gains, gains[1]] if rgb else None,
+            highlight_mode=rawpy.HighlightMode.Ignore if rgb else rawpy.HighlightMode.Clip,
             user_flip=0,
             user_black=black,
             gamma=(1, 1),
             no_auto_bright=True,
             output_bps=16,
         )
-    return upright(image, ORIENTATIONS[flip]), colour
+    return upright(cv2.transform(image, np.diag(1 / gains), dst=image), ORIENTATIONS[flip]), colour
 
 
 def unusable_sensor(raw: rawpy.RawPy) -> str | None:
@@ -133,6 +138,8 @@ def read_mosaic(path: Path) -> tuple[np.ndarray, Sensor]:
     with open_raw(path) as raw:
         if cause := unusable_sensor(raw):
             raise FileError(path, f"{cause}; merging needs Bayer RAW files")
+        if 32 * path.stat().st_size < raw.raw_image_visible.size:  # some decoders make up what is missing
+            raise FileError(path, "a cut RAW file: far too small for its pixels")
         sizes, pattern, mosaic = raw.sizes, raw.raw_pattern, raw.raw_image_visible.copy()
         assert pattern is not None
         corner = np.roll(pattern, (-sizes.top_margin, -sizes.left_margin), (0, 1))

@@ -66,6 +66,8 @@ def exif_tags(path: Path) -> dict[str, Any]:
 
 def read_shot(path: Path) -> Shot:
     tags = exif_tags(path)
+    if "Tag 0x0017" in tags:  # where Panasonic keeps the ISO
+        tags.setdefault("ISOSpeedRatings", tags["Tag 0x0017"])
 
     def text(name: str) -> str:
         return tags[name].strip() if isinstance(tags.get(name), str) else ""

@@ -1,6 +1,5 @@
 """Merging bursts of camera RAW files into a DNG or a finished picture."""
 
-import struct
 from dataclasses import replace
 
 import cv2
@@ -16,7 +15,7 @@ from burstsr_cli.engine.burst.inference.preview import encode_preview
 from burstsr_cli.engine.burst.merging import size_problem
 from burstsr_cli.engine.burst.tiles import AlignedBurst, Box, merge_tiles
 from burstsr_cli.engine.colour.pipeline import Colour, develop, upright
-from burstsr_cli.engine.devices import MAX_CPU_JOBS, free_memory
+from burstsr_cli.engine.devices import MAX_CPU_JOBS
 from burstsr_cli.engine.errors import BurstsrError, FileError, UsageError
 from burstsr_cli.engine.formats import dng
 from burstsr_cli.engine.formats.cards import RawBurst
@@ -25,6 +24,7 @@ from burstsr_cli.engine.formats.images import encode_rgb, to_float
 from burstsr_cli.engine.formats.opcodes import apply_gain_maps
 from burstsr_cli.engine.formats.raw import LINEAR_WHITE, Sensor, read_mosaic
 from burstsr_cli.engine.formats.shots import Shot
+from burstsr_cli.engine.memory import free_memory
 from burstsr_cli.engine.parallel import attempt, cores, run_batch
 
 SMALLER = "try a smaller --scale, or --crop"
@@ -33,17 +33,11 @@ OUTPUT_BYTES = {"dng": 6, "tif": 24, "png": 16, "jpg": 13, CHALLENGE: 42}  # a p
 
 def read_frame(shot: Shot) -> tuple[Frame, Sensor]:
     counts, sensor = read_mosaic(shot.path)
-    mosaic = counts.astype(np.float32)
-    for row in (0, 1):
-        black = np.resize(sensor.black[row], mosaic.shape[1])
-        mosaic[row::2] -= black
-        mosaic[row::2] /= np.float32(sensor.white) - black
-    raise_clipped(mosaic)
-    if shading := dng.read_dng_tags(shot.path).get(Tag.OpcodeList2):
-        try:
-            apply_gain_maps(shading[1], mosaic)
-        except (struct.error, ValueError, TypeError) as error:
-            raise FileError(shot.path, "its lens shading (OpcodeList2) is damaged") from error
+    with dng.checking_tags(shot.path):
+        tags = dng.read_dng_tags(shot.path)
+        raise_clipped(mosaic := dng.linearise(counts, sensor, tags))
+        if Tag.OpcodeList2 in tags:
+            apply_gain_maps(tags[Tag.OpcodeList2][1], mosaic, dng.lost_edge(tags))
     return make_frame(str(shot.path), mosaic, sensor.red, shot.light), sensor
 
 
@@ -124,14 +118,15 @@ class CameraJob(Job[RawBurst]):
         region = (
             region_of(options.crop, aligned.picture, sensor.orientation) if options.crop else aligned.picture
         )
+        with dng.checking_tags(shot.path):
+            tags = dng.merged_tags(shot, sensor, self.scale, not options.crop) if self.format == "dng" else {}
         image = self.render(aligned, region)
         colour = self.estimated_colour(image, sensor.colour) if options.auto_wb else sensor.colour
 
         result, *preview = options.targets(burst.name, self.format)
         if self.format == "dng":
-            tags = dng.merged_tags(
-                shot, sensor, self.scale, not options.crop, colour.gains if options.auto_wb else None
-            )
+            if options.auto_wb:
+                tags = dng.with_white_balance(tags, colour.gains)
             with self.outputs.open(result) as file:
                 dng.write_linear_dng(file, image, tags)
         elif self.format == CHALLENGE:

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from burstsr_cli.engine.burst.inference.options import CHALLENGE, InferOptions
 from burstsr_cli.engine.burst.merge_log import record_merge
 from burstsr_cli.engine.burst.models import load_model
-from burstsr_cli.engine.devices import own_share
+from burstsr_cli.engine.devices import own_share, process_rank
 from burstsr_cli.engine.formats.burst_sets import StoredBurst
 from burstsr_cli.engine.formats.cards import RawBurst
 from burstsr_cli.engine.outputs import Outputs
@@ -37,9 +37,11 @@ class Job(Generic[Burst]):
         )
         self.model = model = load_model(role, options.model, options.device, options.network)
         self.outputs = Outputs(options.out, [*inputs, *model.files], options, options.overwrite)
+        if len(share := own_share(bursts)) < len(bursts):
+            reporter.note("process {} of {} takes {} bursts".format(*process_rank(), len(share)))
         self.todo: list[Burst] = [
             burst
-            for burst in own_share(bursts)
+            for burst in share
             if self.outputs.wanted(options.targets(burst.name, self.format), [*burst.frames, *model.files])
         ]
         self.began = time.perf_counter()

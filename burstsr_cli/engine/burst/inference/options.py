@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from burstsr_cli.engine.errors import UsageError
+from burstsr_cli.engine.formats.images import PREVIEW_ENDING
 
 FORMATS = {".dng": "dng", ".tif": "tif", ".tiff": "tif", ".png": "png", ".jpg": "jpg", ".jpeg": "jpg"}
 CHALLENGE = "challenge"
@@ -52,4 +53,4 @@ class InferOptions:
         """The result's file, then the preview's if there is to be one."""
         suffix = "png" if output_format == CHALLENGE else output_format
         result = self.out if self.to_file else self.out / f"{name}.{suffix}"
-        return [result, result.with_name(f"{result.stem}.preview.png")] if self.preview else [result]
+        return [result, result.with_name(result.stem + PREVIEW_ENDING)] if self.preview else [result]

@@ -39,10 +39,10 @@ def stored_bursts(paths: Sequence[Path]) -> list[StoredBurst]:
     return bursts
 
 
-def has_truth(path: Path) -> bool:
-    """Whether this is a set as `synth` writes it, whose truth lies on frame 0."""
-    root = path.absolute().parent if path.name == "bursts" else path
-    return (root / "bursts").is_dir() and (root / "gt").is_dir()
+def frames_with_truth(path: Path) -> Path | None:
+    """The `bursts/` folder, if this is a set as `synth` writes it, whose truth lies on frame 0."""
+    root = path.parent if path.name in ("bursts", "gt") else path
+    return root / "bursts" if (root / "bursts").is_dir() and (root / "gt").is_dir() else None
 
 
 def infer(inputs: Sequence[Path | str], options: InferOptions, reporter: Reporter) -> int:
@@ -51,6 +51,10 @@ def infer(inputs: Sequence[Path | str], options: InferOptions, reporter: Reporte
     if options.out.exists() and not options.to_file and not options.out.is_dir():
         raise UsageError(f"--out {options.out} is a file, but no .dng, .tif, .png or .jpg")
     stored = stored_bursts(paths)
+    if not stored and all(map(frames_with_truth, paths)):
+        paths = [frames_with_truth(path) or path for path in paths]
+        default = None if options.to_file else CHALLENGE
+        options = replace(options, format=options.format or default, reference=options.reference or 0)
     raw = [] if stored else find_raw_bursts(paths, options.gap, options.reference is not None, reporter)
     if len(raw) > 1:
         for burst in raw:
@@ -62,7 +66,5 @@ def infer(inputs: Sequence[Path | str], options: InferOptions, reporter: Reporte
         files = [path for burst in stored for path in burst.files()]
         track = next(burst.track for burst in stored if burst.frames)
         return SetJob(track, stored, files, options, reporter).run()
-    if all(map(has_truth, paths)) and not options.to_file:
-        options = replace(options, format=options.format or CHALLENGE, reference=options.reference or 0)
     files = [*paths, *(path for burst in raw for path in burst.frames)]
     return CameraJob("handheld", raw, files, options, reporter).run()

@@ -14,7 +14,7 @@ from burstsr_cli.engine.burst.inference.preview import encode_preview
 from burstsr_cli.engine.burst.merging import merge_mosaics, reference_first, size_problem
 from burstsr_cli.engine.burst.synthetic import SCALE, merge_synthetic
 from burstsr_cli.engine.colour.pipeline import Colour, develop
-from burstsr_cli.engine.devices import compute_map
+from burstsr_cli.engine.devices import compute_map, working_memory
 from burstsr_cli.engine.errors import FileError, UsageError
 from burstsr_cli.engine.formats.burst_sets import StoredBurst
 from burstsr_cli.engine.formats.challenge import encode_linear
@@ -22,7 +22,8 @@ from burstsr_cli.engine.formats.images import encode_rgb
 from burstsr_cli.engine.parallel import attempt, thread_map
 from burstsr_cli.engine.reporting import NotesOf
 
-GPU_BATCH, GPU_SAMPLES = 32, 32 * 14 * 4 * 48 * 48
+GPU_BATCH = 32
+BYTES_A_SAMPLE = 400  # at scale 4
 MAX_SAMPLES = 400_000_000
 TYPICAL_COLOUR = Colour(np.array([2.15, 1, 1.7]))  # the generator's mean gains, for bursts without metadata
 
@@ -43,7 +44,7 @@ class SetJob(Job[StoredBurst]):
 
     def merge(self, bursts: Sequence[StoredBurst], planes: Tensor) -> Sequence[Tensor]:
         if self.role == "synthetic" or not self.model.ours:
-            count = max(1, GPU_SAMPLES // planes[0].numel())
+            count = max(1, working_memory(self.model.device) // BYTES_A_SAMPLE // planes[0].numel())
             return [
                 x for batch in planes.split(count) for x in merge_synthetic(self.model, batch, self.scale)
             ]

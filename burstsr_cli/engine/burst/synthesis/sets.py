@@ -13,12 +13,12 @@ import torch.nn.functional as F
 from burstsr_cli.engine.burst.synthesis.camera import ChallengeOptions, Options
 from burstsr_cli.engine.burst.synthesis.single import Synthetic, burst_from
 from burstsr_cli.engine.colour.pipeline import SRGB_TO_XYZ
-from burstsr_cli.engine.devices import free_memory
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.challenge import TRUTH_NAME, encode_linear, frame_name
 from burstsr_cli.engine.formats.dng import colour_tags, write_mosaic_dng
 from burstsr_cli.engine.formats.documents import encode_json
 from burstsr_cli.engine.formats.images import read_rgb
+from burstsr_cli.engine.memory import free_memory
 from burstsr_cli.engine.outputs import Outputs
 from burstsr_cli.engine.parallel import cores, run_batch
 from burstsr_cli.engine.reporting import QUIET, Reporter
