@@ -74,6 +74,15 @@ def test_the_energy_falls_under_line_search_however_long_the_step(recipe, moment
     ).all()
 
 
+@torch.no_grad()
+def test_working_filter_by_filter_changes_nothing(monkeypatch):
+    frames, net = batch(), load_denoiser(device="cpu").double()
+    whole = net(frames)[0]
+    monkeypatch.setattr("burstsr_cli.engine.depth.energy.LARGE", 0)
+    assert len(net.energy(frames)[0].parts()) == 18
+    torch.testing.assert_close(net(frames)[0], whole)
+
+
 def test_the_bundled_steps_come_near_the_energys_minimum():
     frames, net = batch(), load_denoiser(device="cpu").double()
     energy, _ = net.energy(frames)

@@ -70,7 +70,6 @@ def denoise_files(
     per_metre, targets, model = parse_units(units), plan_targets(inputs, out), find_denoiser(model)
     net = load_denoiser(model, device)
     outputs = Outputs(out, [*targets, model], (stamp(model), strength, fill, keep_outlines), overwrite)
-
     stems = dict(zip(targets, distinct_names(list(targets.values()))))
 
     def clean(file: Path) -> str | None:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from burstsr_cli.engine.depth.filters import FilterBank
-from burstsr_cli.engine.depth.priors import Prior
+from burstsr_cli.engine.depth.priors import ALL, Prior
+
+LARGE = 2**21  # responses
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,25 @@ class Energy:
     def __call__(self, surface: Tensor) -> Tensor:
         return self.data(surface) + self.strength * self.prior(self.gains * self.filters(surface))
 
+    def parts(self) -> list[slice]:
+        """The filters to work on at once. For a large frame, one at a time spares a CPU's memory."""
+        large = self.gains.is_cpu and not self.gains.requires_grad and self.gains.numel() > LARGE
+        if large and self.prior.separable:
+            return [slice(k, k + 1) for k in range(len(self.filters))]
+        return [ALL]
+
     def gradient(self, surface: Tensor) -> Tensor:
-        forces = self.prior.gradient(self.filters(surface).mul_(self.gains)).mul_(self.gains)
-        return self.data.gradient(surface).add(self.filters.adjoint(forces), alpha=self.strength)
+        total = self.data.gradient(surface)
+        for part in self.parts():
+            filters, gains = self.filters[part], self.gains[:, part]
+            forces = self.prior.gradient(filters(surface).mul_(gains), part).mul_(gains)
+            total.add_(filters.adjoint(forces), alpha=self.strength)
+        return total
 
     def stiffness(self) -> Tensor:
         """The Hessian's diagonal for small responses, where each prior is near a unit Gaussian."""
-        return 2 * self.data.weights + self.strength * self.filters.squared().adjoint(self.gains.square())
+        total = 2 * self.data.weights
+        for part in self.parts():
+            squares = self.gains[:, part].square()
+            total.add_(self.filters[part].squared().adjoint(squares), alpha=self.strength)
+        return total

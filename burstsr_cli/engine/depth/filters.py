@@ -37,6 +37,9 @@ class FilterBank:
     def __len__(self) -> int:
         return len(self.filters)
 
+    def __getitem__(self, part: slice) -> "FilterBank":
+        return FilterBank(self.filters[part])
+
     def squared(self) -> "FilterBank":
         return FilterBank([[(down, across, w * w) for down, across, w in taps] for taps in self.filters])
 

@@ -70,7 +70,7 @@ class Guide(nn.Module):
             smooth = sketch(observed, precision)
             responses = bank(smooth).mul_(precision).mul_(linked)
             sizes = responses.abs().add_(0.5).log_().sub_(2).mul_(linked).add_(2)
-            raw = FilterBank(bank.filters[:FINEST])(observed).mul_(precision / 2).abs_().clamp_(max=4)
+            raw = bank[:FINEST](observed).mul_(precision / 2).abs_().clamp_(max=4)
             parts = [responses.clamp_(-3, 3), sizes, raw.mul_(linked[:, :FINEST]), precision.sign(), moved]
             removed = F.pixel_unshuffle(((observed - smooth) * precision).clamp_(-3, 3), 2)
             features = torch.cat([*map(halve, parts), removed], 1).contiguous(

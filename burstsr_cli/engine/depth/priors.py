@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+ALL = slice(None)
 SCALE = 4.0  # responses up to about this are taken for noise, until training knows better
 
 
@@ -13,12 +14,14 @@ class Prior(nn.Module):
     """The simplest: a Gaussian, whose energy is the sum of r^2 / 2."""
 
     reach = 0  # pixels over which it relates responses
+    separable = True  # a sum over the filters
 
     def forward(self, responses: Tensor) -> Tensor:
         """The energy of each item, (B,)."""
         return responses.square().sum((1, 2, 3)) / 2
 
-    def gradient(self, responses: Tensor) -> Tensor:
+    def gradient(self, responses: Tensor, part: slice = ALL) -> Tensor:
+        """With respect to the responses, which are those of a `part` of the filters if it is separable."""
         return responses
 
 
@@ -33,8 +36,8 @@ class FieldOfExperts(Prior):
         squares = (2 * self.log_scales).exp()
         return (squares / 2 * (responses.square() / squares).log1p()).sum((1, 2, 3))
 
-    def gradient(self, responses: Tensor) -> Tensor:
-        return responses / (responses * (-2 * self.log_scales).exp()).mul_(responses).add_(1)
+    def gradient(self, responses: Tensor, part: slice = ALL) -> Tensor:
+        return responses / (responses * (-2 * self.log_scales[part]).exp()).mul_(responses).add_(1)
 
 
 class DeepPrior(Prior):
@@ -42,6 +45,8 @@ class DeepPrior(Prior):
 
     The first softplus is taken less its tangent at 0, so that nothing pulls on a perfect plane.
     """
+
+    separable = False
 
     def __init__(self, filters: int, width: int, kernel: int):
         super().__init__()
@@ -60,7 +65,7 @@ class DeepPrior(Prior):
     def forward(self, responses: Tensor) -> Tensor:
         return SCALE**2 * (self.last * F.softplus(self.layers(responses)[1])).sum((1, 2, 3))
 
-    def gradient(self, responses: Tensor) -> Tensor:
+    def gradient(self, responses: Tensor, part: slice = ALL) -> Tensor:
         first, second = self.layers(responses)
         back = self.second.weight * self.last[..., None]
         inner = F.conv_transpose2d(second.sigmoid(), back, padding=self.reach // 2)

@@ -30,7 +30,7 @@ def find_depth_files(inputs: Iterable[Path]) -> list[Path]:
         found = find_files([path], DEPTH_SUFFIXES, "depth maps (PNG, TIFF, PFM or .npy)")
         maps = [file for file in found if not file.name.lower().endswith((PREVIEW_ENDING, ".color.png"))]
         files += maps or found
-    return list(dict.fromkeys(files))
+    return list({file.absolute(): file for file in files}.values())
 
 
 def parse_units(text: str | None) -> float | None:
