@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 BUNDLED_MODEL = "wb-universal"
 METHODS = ("fc4", *FORMULAS)
 WEAKEST_CHANNEL = 0.01  # of the strongest, so that gains stay finite
+OVERSHOOT = 2  # floats that go beyond this are not on a scale of 0..1
 
 
 class NoVoters(UsageError):
@@ -70,7 +71,9 @@ class Method:
     def __call__(self, image: np.ndarray, white: float = 1, mask: np.ndarray | None = None) -> Estimate:
         """`mask` is stretched over the image; where it is 0, pixels have no vote."""
         network = self.network
-        small = network.shrink(image, white) if network else voters(image, *scaled_size(image, SIDE), white)
+        small = (
+            network.shrink(image, white) if network else voters(image, *scaled_size(image.shape, SIDE), white)
+        )
         if mask is not None:
             hidden = (mask == 0).view(np.uint8) * np.uint8(255)
             small[cv2.resize(hidden, small.shape[1::-1], interpolation=cv2.INTER_AREA) > 0] = 0
@@ -79,8 +82,8 @@ class Method:
         if network is None:
             return Estimate(usable(grey_estimate(small, FORMULAS[self.name])))
         votes = network.vote(small / small.max())
-        local, confidence = (part[0].permute(1, 2, 0).cpu().numpy() for part in votes)
-        return Estimate(usable(votes.illuminant[0].cpu().numpy()), local, confidence[..., 0])
+        local, confidence = (part[0].permute(1, 2, 0).numpy() for part in votes)
+        return Estimate(usable(votes.illuminant[0].numpy()), local, confidence[..., 0])
 
 
 def usable(rgb: np.ndarray) -> np.ndarray:
@@ -91,7 +94,11 @@ def usable(rgb: np.ndarray) -> np.ndarray:
 def full_range(image: np.ndarray) -> float:
     if image.ndim != 3 or image.shape[2] != 3 or not image.size or image.dtype.kind not in "uf":
         raise UsageError(f"the image must be (H, W, 3) float or unsigned, not {image.shape} {image.dtype}")
-    return 1 if image.dtype.kind == "f" else np.iinfo(image.dtype).max
+    if image.dtype.kind == "u":
+        return np.iinfo(image.dtype).max
+    sample = image[:: 1 + len(image) // 128, :: 1 + image.shape[1] // 128]
+    peak = float(sample.max(initial=0, where=np.isfinite(sample)))
+    return peak if peak > OVERSHOOT else 1
 
 
 def estimate_illuminant(
@@ -124,9 +131,9 @@ def balance(
 ) -> Balanced:
     """White-balance linear RGB (H, W, 3) with black at 0, from any camera.
 
-    It clips at `white`: by default 1 for floats, and the type's full range for integers. Pixels that are
-    clipped, black, or 0 in `mask` (H, W) have no vote. Returns the balanced image, still linear, as float32
-    in 0..1 with clipped highlights white, and the illuminant as unit RGB (3,).
+    It clips at `white`: by default the full range of an integer type, and 1 for floats (their peak, if that
+    is over 2). Pixels that are clipped, black, or 0 in `mask` (H, W) have no vote. Returns the balanced
+    image, still linear, as float32 in 0..1 with clipped highlights white, and the illuminant as unit RGB.
     """
     image = np.asarray(image)
     illuminant = estimate_illuminant(image, method, white=white, mask=mask, model=model, device=device)

@@ -70,7 +70,7 @@ def balance_files(
     if out and one_file and (len(files) > 1 or out.suffix.lower() not in PHOTO_SUFFIXES):
         raise UsageError("--out must be a folder, or for one photo a PNG, JPEG or TIFF file")
     shared = [*method.files, *filter(None, [settings.mask])]
-    mask = settings.mask and read_image(settings.mask, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH)
+    mask = read_image(settings.mask, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH) if settings.mask else None
     job = (method.name, settings.encoding, settings.black, settings.white, [stamp(path) for path in shared])
     outputs = Outputs(out or Path(), [*files, *shared], job, overwrite)
     if table:  # the same command may refresh its own table, also after photos were added to its folders

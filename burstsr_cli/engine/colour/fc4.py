@@ -1,6 +1,8 @@
 """FC4 (Hu, Wang and Lin 2017): each region proposes an illuminant, and confidence weighs the proposals."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -14,6 +16,7 @@ Pooling = Literal["length", "separate", "uniform"]
 Trunk = Literal["pixels", "squeezenet"]
 
 MAX_SIDE, MAX_WIDTH, MAX_PASSES = 2048, 256, 4
+REACH = math.radians(1.5)  # of a known light's pull on an estimate
 
 
 class Votes(NamedTuple):
@@ -33,7 +36,7 @@ def count_votes(rgb: Tensor, logit: Tensor, voting: Tensor, pooling: Pooling) ->
     """
     length = (rgb.square().sum(1, keepdim=True) + 1e-20).sqrt()
     score = {"length": length.log(), "separate": logit, "uniform": torch.zeros_like(logit)}[pooling]
-    score = score.masked_fill(F.adaptive_avg_pool2d(voting, list(rgb.shape[2:])) == 0, -1e4)
+    score = score.masked_fill(F.adaptive_avg_pool2d(voting, (rgb.shape[2], rgb.shape[3])) == 0, -1e4)
     return Votes(rgb / length, score.flatten(2).softmax(2).view_as(score))
 
 
@@ -47,6 +50,7 @@ class Estimator(nn.Module, ABC):
     def __init__(self, side: int, pooling: Pooling):
         super().__init__()
         self.side, self.pooling = side, pooling
+        self.lights = torch.empty(0, 3)  # unit RGB: illuminants as the camera is known to see them
 
     @abstractmethod
     def shrink(self, image: np.ndarray, white: float) -> np.ndarray:
@@ -61,7 +65,14 @@ class Estimator(nn.Module, ABC):
         image = torch.from_numpy(small).permute(2, 0, 1)[None].to(next(self.parameters()).device)
         local, confidence = self(self.views(image))[-1]
         weighted = (local * confidence).mean(0, keepdim=True)
-        return Votes(F.normalize(weighted, eps=1e-30), confidence.mean(0, keepdim=True))
+        local, confidence = F.normalize(weighted, eps=1e-30).cpu(), confidence.mean(0, keepdim=True).cpu()
+        return Votes(local * self.pull(Votes(local, confidence).illuminant)[..., None, None], confidence)
+
+    def pull(self, estimate: Tensor) -> Tensor:
+        """The gains that move `estimate` (1, 3) half way to the known lights near it, if there are any."""
+        weights = (-((self.lights - estimate) / REACH).square().sum(1) / 2).exp()
+        nearby = F.normalize(weights @ self.lights + 0.05 * estimate)
+        return (1 + nearby / estimate.clamp(min=1e-6)) / 2
 
 
 class Fire(nn.Module):
@@ -95,10 +106,10 @@ class SqueezeFC4(Estimator):
         )
 
     def shrink(self, image: np.ndarray, white: float) -> np.ndarray:
-        return voters(image, *scaled_size(image, self.side), white)
+        return voters(image, *scaled_size(image.shape, self.side), white)
 
     def views(self, small: Tensor) -> Tensor:
-        return F.interpolate(small, scaled_size(small[0, 0], self.side, enlarge=True), mode="bilinear")
+        return F.interpolate(small, scaled_size(small.shape[2:], self.side, enlarge=True), mode="bilinear")
 
     def forward(self, image: Tensor) -> list[Votes]:
         mean, deviation = image.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
@@ -176,10 +187,10 @@ class PixelFC4(Estimator):
         return voters(image, min(len(image), 2 * self.side), min(image.shape[1], 2 * self.side), white)
 
     def views(self, small: Tensor) -> Tensor:
-        """Four interleaved thumbnails, if the photo has the pixels for them."""
-        step = 2 if max(small.shape[2:]) > self.side else 1
-        square = F.interpolate(small, (step * self.side,) * 2, mode="nearest-exact")
-        return F.pixel_unshuffle(square, step).view(3, -1, self.side, self.side).transpose(0, 1)
+        """Four interleaved thumbnails, each shifted so that other pixels share a block."""
+        square = F.interpolate(small, (2 * self.side,) * 2, mode="nearest-exact")[0]
+        shifts = {(0, 0): (0, 0), (0, 1): (1, -1), (1, 0): (-1, 2), (1, 1): (2, 1)}
+        return torch.stack([square[:, y::2, x::2].roll(shift, (1, 2)) for (y, x), shift in shifts.items()])
 
     def forward(self, image: Tensor) -> list[Votes]:
         voting = who_votes(image)
@@ -196,10 +207,13 @@ class PixelFC4(Estimator):
         return votes
 
 
-def build_estimator(trunk: Trunk, side: int, pooling: Pooling, width: int, passes: int) -> Estimator:
+def build_estimator(
+    trunk: Trunk, side: int, pooling: Pooling, width: int, passes: int, lights: Sequence[Sequence[float]] = ()
+) -> Estimator:
     """`side` is the short side at which it sees a photo; `width` and `passes` are for the `pixels` trunk."""
     known = trunk in get_args(Trunk) and pooling in get_args(Pooling) and isinstance(side, int)
     if not (known and 32 <= side <= MAX_SIDE and 4 <= width <= MAX_WIDTH and 1 <= passes <= MAX_PASSES):
         raise ValueError("not a white-balance network")
     network = SqueezeFC4(side, pooling) if trunk == "squeezenet" else PixelFC4(side, pooling, width, passes)
+    network.lights = F.normalize(torch.tensor(lights, dtype=torch.float32).view(-1, 3).nan_to_num().abs())
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from burstsr_cli.engine.colour.voting import not_black
+
 SIDE = 512  # they see a photo with at most this short side
 
 
@@ -30,9 +32,7 @@ def grey_estimate(image: np.ndarray, formula: Formula) -> np.ndarray:
     if formula.order:
         smooth = cv2.GaussianBlur(image, (5, 5), 1)
         slopes = np.hypot(cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1))
-        clear = cv2.erode(
-            ~cv2.inRange(image, (0, 0, 0), (0, 0, 0)), np.ones((7, 7))
-        )  # a mask's rim is no edge
+        clear = cv2.erode(not_black(image), np.ones((7, 7)))  # a mask's rim is no edge
         slopes = cv2.copyTo(slopes, clear)
         values = slopes if slopes.max() > 1e-5 * image.max() else image  # a flat picture has only its colour
     channels = cv2.split(values / values.max())

@@ -41,7 +41,7 @@ def score_illuminants(predictions: Sequence[Path], truth: Path, reporter: Report
     labels = read_labels(truth)
     known: dict[str, list[Labelled]] = {}
     for label in labels:
-        for key in {*path_endings(label.name), label.name.casefold().replace("/", "_")}:
+        for key in {*path_endings(label.name), *path_endings(label.name.replace("/", "_"))}:
             known.setdefault(key, []).append(label)
 
     errors: dict[str, float] = {}

@@ -1,5 +1,6 @@
 """Photos labelled with their illuminant: Gehler-Shi, NUS-8, INTEL-TAU, or any folder with a CSV of labels."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -104,7 +105,7 @@ def photo_name(text: str) -> str:
 
 def path_endings(name: str) -> list[str]:
     """`a/B` gives `a/b` and `b`."""
-    parts = name.casefold().split("/")
+    parts = unicodedata.normalize("NFC", name).casefold().split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
@@ -145,15 +146,18 @@ def read_mat(path: Path, *keys: str) -> list[Any]:
 
 
 def gehler(folds: Path, folder: Folder) -> Iterator[Labelled]:
-    """`folds.mat` lists all the names, so a part of the photos can be used too."""
-    files, tests = read_mat(folds, "Xfiles", "te_split")
+    """Labels follow the sorted names. `folds.mat` lists these too, for when only some photos are at hand."""
+    (tests,) = read_mat(folds, "te_split")
     source = next(iter(folder.ending_in("ground_truth.mat") + folder.ending_in("real_illum_568.mat")), None)
     if source is None:
         raise FileError(folds.with_name("ground_truth.mat"), "not found")
     fold_of = {int(number) - 1: fold for fold, test in enumerate(tests) for number in np.ravel(test)}
     charts = {file.name.lower(): file for file in folder.ending_in("_macbeth.txt")}
-    names = [photo_name(str(name)) for name in files["name"]]
-    for index, (name, rgb) in enumerate(zip(names, read_mat(source, "real_rgb")[0], strict=True)):
+    (colours,) = read_mat(source, "real_rgb")
+    names = sorted(file.stem for file in folder.ending_in(".png") if file.name.startswith(("8D5U", "IMG")))
+    if len(names) != len(colours):
+        names = [photo_name(str(name)) for name in read_mat(folds, "Xfiles")[0]["name"]]
+    for index, (name, rgb) in enumerate(zip(names, colours, strict=True)):
         chart = f"{name}_macbeth.txt"
         yield Labelled(
             *(name, unit_colour(rgb, source, name), source, folder.photo(name), "gehler", fold_of[index]),
@@ -198,7 +202,7 @@ def from_row(row: Row, folder: Folder | None) -> Labelled:
         name=photo_name(entry),
         illuminant=unit_colour([row.number(column) for column in "rgb"], row.path, entry),
         source=row.path,
-        file=folder and folder.photo(sheet or entry),
+        file=folder.photo(sheet or entry) if folder else None,
         camera=row.cells.get("camera") or photo_name(sheet or "").strip("."),
         fold=whole("fold", FOLDS),
         black=whole("black", 1 << 16),
@@ -214,9 +218,8 @@ def read_table_of_labels(path: Path, folder: Folder | None = None) -> list[Label
 def labels_under(root: Path) -> list[Labelled]:
     folder = Folder(root)
     tables = [file for file in folder.ending_in(".csv") if file.parent == root]
-    tables = [file for file in tables if file.name.lower() == "labels.csv"] or tables
-    if len(tables) == 1:
-        return read_table_of_labels(tables[0], folder)
+    if named := [file for file in tables if file.name.lower() == "labels.csv"]:
+        return read_table_of_labels(named[0], folder)
     found: list[Labelled] = []
     for ending, reader in (("folds.mat", gehler), ("_gt.mat", nus), (SIDECAR, sidecar)):
         for source in folder.ending_in(ending):
@@ -224,9 +227,11 @@ def labels_under(root: Path) -> list[Labelled]:
                 found += reader(source, folder)
             except (KeyError, IndexError, TypeError, ValueError) as error:
                 raise FileError(source, "does not hold labels in the published form") from error
-    if tables and not found:
+    if found or not tables:
+        return found
+    if len(tables) > 1:
         raise FileError(root, "holds several CSV files; name the one with the labels")
-    return found
+    return read_table_of_labels(tables[0], folder)
 
 
 def read_labels(path: Path) -> list[Labelled]:

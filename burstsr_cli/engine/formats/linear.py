@@ -41,7 +41,8 @@ def read_photo(
         raise FileError(path, f"the black level, {black:g}, is not below the white level, {white:g}")
     developed = encoding == "srgb" or (encoding == "auto" and image.dtype == np.uint8)
     if not developed and image.dtype != np.uint8:
-        return Photo(cv2.subtract(image, (black,) * 3, dst=image) if black else image, white - black)
+        lowered = cv2.transform(image, np.column_stack([np.eye(3), [-black] * 3])) if black else image
+        return Photo(lowered, white - black)
     levels = image if floating else np.arange(np.iinfo(image.dtype).max + 1)
     linear = np.clip((levels - black) / (white - black), 0, 1)
     table = np.rint((srgb_to_linear(linear) if developed else linear) * LINEAR_WHITE).astype(np.uint16)

@@ -85,9 +85,8 @@ def read_linear(path: Path, black: int | None = None) -> tuple[np.ndarray, Colou
             raise FileError(path, "from a monochrome sensor, so it has no colours")
         rgb = raw.num_colors == 3
         flip, colour = raw.sizes.flip, camera_colour(raw, xyz_to_camera(raw)) if rgb else Colour()
-        gains = np.clip(
-            colour.gains / colour.gains.max(), 0.2, 1
-        )  # demosaicked unbalanced, edges get fringes
+        # demosaicked unbalanced, edges get fringes
+        gains = np.clip(colour.gains / colour.gains.max(), 0.2, 1)
         image = raw.postprocess(
             demosaic_algorithm=rawpy.DemosaicAlgorithm.PPG,
             output_color=rawpy.ColorSpace.raw if rgb else rawpy.ColorSpace.sRGB,

@@ -33,20 +33,21 @@ SHOWN, SHOWN_SIDE = 16, 128  # patches in a picture, and their size
 
 class Network(Strict):
     trunk: Trunk = "pixels"
-    side: int = Field(64, ge=32, le=MAX_SIDE)
+    side: int = Field(default=64, ge=32, le=MAX_SIDE)
     pooling: Pooling = "separate"
-    width: int = Field(64, ge=4, le=MAX_WIDTH)
-    passes: int = Field(2, ge=1, le=MAX_PASSES)
+    width: int = Field(default=64, ge=4, le=MAX_WIDTH)
+    passes: int = Field(default=2, ge=1, le=MAX_PASSES)
 
 
 class WbRecipe(Recipe):
     model: Network = Network()
     augment: Augmentation = Augmentation()
     imagenet: str = "none"  # SqueezeNet 1.1's weights for that trunk: a file, or a name from the config
-    trunk_rate: float = Field(1, ge=0)  # its share of the rate
+    trunk_rate: float = Field(default=1, ge=0)  # the trunk's share of the rate
+    known_lights: int = Field(default=0, ge=0, le=10_000)  # labels that the model keeps, to lean towards
     cameras: str = "*"  # a pattern for the cameras to use
     held_out: str | None = None  # a pattern for cameras to validate on and never train on
-    validation: float = Field(0.1, gt=0, lt=1)  # otherwise, this share of the training photos
+    validation: float = Field(default=0.1, gt=0, lt=1)  # otherwise, this share of the training photos
 
 
 def shuffled(labels: Sequence[Labelled]) -> list[Labelled]:
@@ -107,9 +108,10 @@ class WbTask(Task):
             shape = {key: job.init.architecture.get(key) for key in ("trunk", "width", "passes")}
             job.init.build(build_estimator)
             self.recipe = recipe = recipe.model_copy(update={"model": recipe.model.model_copy(update=shape)})
-        self.architecture = recipe.model.model_dump()
-        self.model = self.network = build_estimator(**self.architecture)
         self.trained, self.validated, self.tested = split(self.find_labels(), recipe)
+        lights = [label.illuminant.round(4).tolist() for label in self.trained[: recipe.known_lights]]
+        self.architecture = recipe.model.model_dump() | {"lights": lights}
+        self.model = self.network = build_estimator(**self.architecture)
         if recipe.imagenet != "none" and not job.init:
             self.load_imagenet()
         used = sorted(self.trained + self.validated + self.tested, key=lambda label: str(label.file))
@@ -168,11 +170,11 @@ class WbTask(Task):
         return torch.atan2(sine, (estimates * truth).sum(-1)).rad2deg().mean()
 
     def rate_factor(self, name: str) -> float:
-        return self.recipe.trunk_rate if name.startswith("features.") else 1
+        return self.recipe.trunk_rate if {"features", "colours"} & set(name.split(".")) else 1
 
     def estimates(self, labels: Sequence[Labelled]) -> np.ndarray:
         votes = (self.network.vote(self.photos[label.name].astype(np.float32)) for label in labels)
-        return torch.cat([vote.illuminant for vote in votes]).double().cpu().numpy()
+        return torch.cat([vote.illuminant for vote in votes]).double().numpy()
 
     def validate(self) -> float:
         truth = np.array([label.illuminant for label in self.validated])
