@@ -134,5 +134,5 @@ def test_training_names_what_is_wrong_with_its_data(cli, labelled, tmp_path):
     train = ("train", "wb", "--out", tmp_path / "run")
     assert "--data" in cli(*train, code=2).err
     (labelled / "photos/3.png").write_bytes(b"cut")
-    assert "3.png" in cli(*train, "--data", labelled, code=1).err
-    assert not (tmp_path / "run").exists()
+    assert "3.png" in cli(*train, "--data", labelled, "--steps", 1).err
+    assert (tmp_path / "run/best.safetensors").exists()

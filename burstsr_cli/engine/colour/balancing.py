@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
@@ -62,6 +63,7 @@ class Method:
             raise UsageError(f"a model is for the fc4 method, not for {name}")
         self.name, self.network = name, None
         self.files: list[Path] = []
+        self.turn = Lock()  # MPS cannot be used from several threads, and the network takes only milliseconds
         if name == "fc4":
             from burstsr_cli.engine.model_files import default_model, find_model
 
@@ -81,7 +83,8 @@ class Method:
             raise NoVoters
         if network is None:
             return Estimate(usable(grey_estimate(small, FORMULAS[self.name])))
-        votes = network.vote(small / small.max())
+        with self.turn:
+            votes = network.vote(small / small.max())
         local, confidence = (part[0].permute(1, 2, 0).numpy() for part in votes)
         return Estimate(usable(votes.illuminant[0].numpy()), local, confidence[..., 0])
 

@@ -14,7 +14,7 @@ from burstsr_cli.engine.colour.voting import clipping_level
 from burstsr_cli.engine.errors import FileError, UsageError
 from burstsr_cli.engine.formats.images import PHOTO_SUFFIXES, encode_rgb, read_image
 from burstsr_cli.engine.formats.linear import LINEAR_SUFFIXES, Encoding, Photo, read_photo
-from burstsr_cli.engine.formats.listing import distinct_names, find_files
+from burstsr_cli.engine.formats.listing import distinct_names, find_files, outside
 from burstsr_cli.engine.formats.tables import encode_table
 from burstsr_cli.engine.outputs import Outputs, stamp
 from burstsr_cli.engine.parallel import run_batch
@@ -42,14 +42,6 @@ def finish(photo: Photo, estimate: Estimate, bits: int) -> np.ndarray:
     return develop(photo.image, colour, None, bits, clipping_level(photo.image[::step, ::step], photo.white))
 
 
-def find_photos(inputs: Sequence[Path], out: Path | None) -> list[Path]:
-    """Results that an earlier run left in a folder below an input folder are not photos to balance."""
-    files = find_files(inputs, LINEAR_SUFFIXES, "photos (camera RAW, PNG, TIFF or JPEG)")
-    if out is None or any(path.resolve().is_relative_to(out.resolve()) for path in inputs):
-        return files
-    return [file for file in files if not file.resolve().is_relative_to(out.resolve())] or files
-
-
 def balance_files(
     inputs: Sequence[Path],
     out: Path | None,
@@ -64,7 +56,7 @@ def balance_files(
     """Each photo's estimate by name. Pictures go to `out`, a folder or one file, and a CSV to `table`."""
     if settings.confidence and not (out and method.network):
         raise UsageError("--confidence needs --out, and the fc4 method")
-    files = find_photos(inputs, out)
+    files = outside(out, inputs, find_files(inputs, LINEAR_SUFFIXES, "photos (RAW, PNG, TIFF or JPEG)"))
     names = dict(zip(files, distinct_names(files)))
     one_file = out is not None and out.suffix.lower() in LINEAR_SUFFIXES and not out.is_dir()
     if out and one_file and (len(files) > 1 or out.suffix.lower() not in PHOTO_SUFFIXES):

@@ -36,7 +36,8 @@ def count_votes(rgb: Tensor, logit: Tensor, voting: Tensor, pooling: Pooling) ->
     """
     length = (rgb.square().sum(1, keepdim=True) + 1e-20).sqrt()
     score = {"length": length.log(), "separate": logit, "uniform": torch.zeros_like(logit)}[pooling]
-    score = score.masked_fill(F.adaptive_avg_pool2d(voting, (rgb.shape[2], rgb.shape[3])) == 0, -1e4)
+    voting = F.interpolate(voting, (8 * rgb.shape[2], 8 * rgb.shape[3]))  # MPS pools whole blocks only
+    score = score.masked_fill(F.avg_pool2d(voting, 8) == 0, -1e4)
     return Votes(rgb / length, score.flatten(2).softmax(2).view_as(score))
 
 

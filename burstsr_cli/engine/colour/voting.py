@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 CLIPPED = 0.98  # of the white level
-MAX_TAPS = 4
+POINTS_A_SIDE = 512  # pixels read along the short side, unless more samples are asked for
 
 
 def spread(length: int, cells: int, taps: int) -> np.ndarray:
@@ -34,7 +34,7 @@ def voters(image: np.ndarray, height: int, width: int, white: float = 1) -> np.n
     Each sample is the mean of a few nearby pixels: enough to calm noise, too close to mix surfaces, and the
     same work for any size of photo.
     """
-    taps = int(np.clip(min(image.shape[0] / height, image.shape[1] / width), 1, MAX_TAPS))
+    taps = max(1, min(image.shape[0] // height, image.shape[1] // width, POINTS_A_SIDE // min(height, width)))
     rows, columns = spread(image.shape[0], height, taps), spread(image.shape[1], width, taps)
     if image.flags.c_contiguous:  # several times faster than two index arrays
         points = image.reshape(-1, 3).take(rows[:, None] * image.shape[1] + columns, 0)

@@ -1,7 +1,7 @@
 """Training a white-balance network on photos labelled with their illuminant."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
 
@@ -11,16 +11,24 @@ from pydantic import Field
 from torch import Tensor
 
 from burstsr_cli.engine.colour.angles import angular_error, error_statistics
-from burstsr_cli.engine.colour.fc4 import MAX_PASSES, MAX_SIDE, MAX_WIDTH, Pooling, Trunk, build_estimator
+from burstsr_cli.engine.colour.fc4 import (
+    MAX_PASSES,
+    MAX_SIDE,
+    MAX_WIDTH,
+    Estimator,
+    Pooling,
+    Trunk,
+    build_estimator,
+)
 from burstsr_cli.engine.colour.pipeline import Colour, develop
-from burstsr_cli.engine.errors import FileError, UsageError
+from burstsr_cli.engine.errors import FileError, UsageError, describe
 from burstsr_cli.engine.formats.documents import Strict
 from burstsr_cli.engine.formats.illuminant_sets import FOLDS, Labelled, read_labels
 from burstsr_cli.engine.formats.images import encode_rgb, to_integers
 from burstsr_cli.engine.formats.tables import encode_table
 from burstsr_cli.engine.formats.weights import read_weights
 from burstsr_cli.engine.outputs import write_atomic
-from burstsr_cli.engine.parallel import run_batch
+from burstsr_cli.engine.parallel import attempt, thread_map
 from burstsr_cli.engine.pictures import side_by_side
 from burstsr_cli.engine.settings import find_dataset
 from burstsr_cli.engine.training.processes import is_writer
@@ -108,18 +116,17 @@ class WbTask(Task):
             shape = {key: job.init.architecture.get(key) for key in ("trunk", "width", "passes")}
             job.init.build(build_estimator)
             self.recipe = recipe = recipe.model_copy(update={"model": recipe.model.model_copy(update=shape)})
-        self.trained, self.validated, self.tested = split(self.find_labels(), recipe)
+        labels = self.find_labels() if recipe.fold is None else with_folds(self.find_labels())
+        self.photos = dict(self.read(labels, build_estimator(**recipe.model.model_dump())))
+        self.trained, self.validated, self.tested = split(
+            [x for x in labels if x.name in self.photos], recipe
+        )
         lights = [label.illuminant.round(4).tolist() for label in self.trained[: recipe.known_lights]]
         self.architecture = recipe.model.model_dump() | {"lights": lights}
+        torch.manual_seed(recipe.seed)
         self.model = self.network = build_estimator(**self.architecture)
         if recipe.imagenet != "none" and not job.init:
             self.load_imagenet()
-        used = sorted(self.trained + self.validated + self.tested, key=lambda label: str(label.file))
-        self.photos = {
-            label.name: photo for label, photo in run_batch("reading", self.read, used, job.reporter)
-        }
-        if len(self.photos) < len(used):
-            raise FileError(job.data[0], f"{len(used) - len(self.photos)} of its photos cannot be read")
 
     def find_labels(self) -> list[Labelled]:
         if not self.job.data:
@@ -143,9 +150,21 @@ class WbTask(Task):
             raise FileError(path, "does not fit: 'imagenet' takes SqueezeNet 1.1, for the squeezenet trunk")
         self.model.load_state_dict(own | {name: weights[name] for name in trunk})
 
-    def read(self, label: Labelled) -> np.ndarray:
-        small = self.network.shrink(*label.read())
-        return to_integers(small / max(small.max(), 1e-12), 16)
+    def read(self, labels: Sequence[Labelled], network: Estimator) -> Iterator[tuple[str, np.ndarray]]:
+        """Each readable photo by name, as large as `network` has a use for, in 16 bits."""
+
+        def load(label: Labelled) -> np.ndarray:
+            small = network.shrink(*label.read())
+            return to_integers(small / max(small.max(), 1e-12), 16)
+
+        by_file = sorted(labels, key=lambda label: str(label.file))
+        self.job.reporter.start("reading", len(by_file))
+        for label, photo in zip(by_file, thread_map(attempt(load), by_file)):
+            self.job.reporter.advance()
+            if isinstance(photo, Exception):
+                self.job.reporter.note(f"skipped {describe(photo)}")
+            else:
+                yield label.name, photo
 
     def patches(self, labels: Sequence[Labelled], count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         random = np.random.default_rng(seed)
