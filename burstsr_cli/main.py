@@ -1,9 +1,12 @@
 """The `burstsr` app: lists the commands, and turns the engine's errors into a message and an exit code."""
 
+import atexit
+import gc
 import io
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -54,7 +57,12 @@ app.add_typer(config.app, name="config")
 
 
 def main() -> None:
+    # Importing torch makes a million objects that live on. Sweeping them at start and exit takes 0.25 s.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # our own messages name the file and the cause
+    if Path("/sys/kernel/mm/transparent_hugepage").exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # spares torch most page faults on large tensors
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up after a kill as after Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot hold every name

@@ -77,7 +77,8 @@ def network_exposure(reference: Frame) -> float:
     mosaic = reference.visible[None].float()
     coarse = F.avg_pool2d(mosaic, 16).flatten()
     dark, bright = coarse.quantile(coarse.new_tensor([0.2, 0.99])).clamp(min=1e-4).tolist()
-    return min(max(0.003 / dark, 0.07 / bright, 0.12), max(1, 0.25 / max(float(mosaic.max()), 0.008)))
+    peak = max(float(mosaic.max()), 0.008)
+    return min(max(0.003 * peak / dark, 0.035 / bright, 0.12), max(1, 0.25 / peak))
 
 
 def align_frames(
