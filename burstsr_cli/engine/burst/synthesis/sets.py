@@ -112,6 +112,8 @@ def write_set(
 
     wanted = [number for number in range(count) if claim(number)]
     outputs.note_skipped(reporter)
+    if older := set((out / "bursts").glob("[0-9]*")) - {files(number)[0].parent for number in range(count)}:
+        reporter.note(f"{len(older)} bursts of an earlier run stay in the set, from {min(older)} on")
     workers = min(
         workers or cores(), max(1, free_memory() // (BYTES_A_VALUE * (options.samples + options.crop**2)))
     )
