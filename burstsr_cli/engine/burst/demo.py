@@ -14,13 +14,13 @@ from burstsr_cli.engine.burst.inference.run import infer
 from burstsr_cli.engine.burst.synthesis.sets import write_set
 from burstsr_cli.engine.burst.synthesis.single import make_options
 from burstsr_cli.engine.formats.challenge import TRUTH_NAME, read_counts, to_linear
-from burstsr_cli.engine.formats.images import encode_rgb, to_float
+from burstsr_cli.engine.formats.images import PREVIEW_ENDING, encode_rgb, to_float
 from burstsr_cli.engine.formats.shots import read_shot
 from burstsr_cli.engine.outputs import Outputs
 from burstsr_cli.engine.reporting import Reporter
 
 SEED = 7  # draws daylight, and noise that is plain to see
-MERGED, PICTURE = "merged.dng", "merged.preview.png"
+MERGED, PICTURE = "merged.dng", "merged" + PREVIEW_ENDING
 
 
 def run_demo(folder: Path, device: str, overwrite: bool, reporter: Reporter) -> dict[str, Score]:

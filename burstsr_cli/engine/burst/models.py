@@ -40,6 +40,12 @@ class BurstModel:
         """The network if it is one that takes motion. Any other gets just the burst."""
         return self.network if isinstance(self.network, BurstNet) else None
 
+    def run_without_motion(self, bursts: Tensor, scale: int) -> Tensor:
+        """For a network that is not `ours`: (B, N, 4, h, w) -> (B, 3, H, W), resized to `scale`."""
+        images = custom.run_custom(self.network, bursts.to(self.device))
+        made = images.shape[-1] // (2 * bursts.shape[-1])
+        return resample(images, (made, centred(made)), (scale, centred(scale)))
+
 
 def tune(network: BurstNet, device: torch.device) -> None:
     """Put the convolutions in their fastest form. Positions and sums stay in float32."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.challenge import SCALE, read_counts
+from burstsr_cli.engine.formats.images import PREVIEW_ENDING
 from burstsr_cli.engine.formats.listing import entries
 
-PREVIEW_ENDING = ".preview"
 NAMES_SHOWN = 5
 
 
@@ -26,7 +26,7 @@ def find_images(path: Path) -> dict[str, Path]:
         return {path.stem: path}
     images: dict[str, Path] = {}
     for file in entries(path):
-        wanted = file.suffix.lower() == ".png" and not file.stem.endswith(PREVIEW_ENDING)
+        wanted = file.suffix.lower() == ".png" and not f"{file.stem}.png".endswith(PREVIEW_ENDING)
         if wanted and images.setdefault(file.stem, file) != file:
             raise FileError(file, f"has the same name as {images[file.stem].name}; remove one of them")
     return images

@@ -9,8 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from burstsr_cli.engine.burst.affine import affine_motion, basis_of, moved_samples, pixel_grid, realign
-from burstsr_cli.engine.burst.custom import run_custom
-from burstsr_cli.engine.burst.models import BurstModel, centred, resample
+from burstsr_cli.engine.burst.models import BurstModel, resample
 from burstsr_cli.engine.burst.network import BurstNet
 from burstsr_cli.engine.burst.repeats import is_doubtful, untangle
 from burstsr_cli.engine.burst.tiles import MAX_TILE, AlignedBurst, Box, merge_image, tile_side
@@ -66,9 +65,7 @@ def merge_synthetic(model: BurstModel, bursts: Tensor, scale: int = SCALE, graph
     """
     count, _, h, w = bursts.shape[1:]
     if not (network := model.ours):
-        images = run_custom(model.network, bursts.to(model.device))
-        made = images.shape[-1] // (2 * w)
-        return resample(images, (made, centred(made)), (scale, centred(scale))).cpu()
+        return model.run_without_motion(bursts, scale).cpu()
     side = min(1.2 * tile_side(count, model.device), MAX_TILE["cpu"])
     whole = 4 * h * w <= side**2 and not (h | w) * network.scale % 4
     on_device, merged = bursts.to(model.device), None

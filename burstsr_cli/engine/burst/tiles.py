@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from burstsr_cli.engine.burst.affine import pixel_grid, realign
-from burstsr_cli.engine.burst.custom import run_custom
 from burstsr_cli.engine.burst.models import BurstModel, centred, resample
 from burstsr_cli.engine.burst.tracking import KNOT
 from burstsr_cli.engine.devices import compute_map, working_memory
@@ -75,7 +75,7 @@ def crop_origins(burst: AlignedBurst, window: Box) -> tuple[Tensor, int, int]:
 
 
 def spread_knots(places: Tensor, knots: int) -> Tensor:
-    """Weights (N, places, knots) that interpolate a flow field's knots along one axis."""
+    """Weights (places, knots) that interpolate a flow field's knots along one axis."""
     at = ((places + 0.5) / KNOT - 0.5).clamp(0, knots - 1)
     return (1 - (at[..., None] - torch.arange(knots, device=at.device)).abs()).clamp(min=0)
 
@@ -84,12 +84,11 @@ def cut(burst: AlignedBurst, window: Box, device: torch.device) -> tuple[Tensor,
     """Each frame's samples near `window`, their places in it in mosaic pixels, and which are usable."""
     origins, height, width = crop_origins(burst, window)
     top, left, bottom, right = burst.picture
-    pixels = pixel_grid(height, width, device)
+    pixels, (rows, columns) = pixel_grid(height, width, device), burst.flow.shape[2:]
     samples, places, usable = [], [], []
     for index, (x, y) in enumerate(origins.tolist()):
         values = planes_of(burst.mosaics[index][y : y + height, x : x + width].to(device)).float()
         xs, ys = pixels[0, 0] + (x - left), pixels[1, :, 0] + (y - top)
-        rows, columns = burst.flow.shape[2:]
         row, column = (
             min(max(0, at // KNOT - 1), count - 1) for at, count in ((y - top, rows), (x - left, columns))
         )
@@ -108,12 +107,10 @@ def cut(burst: AlignedBurst, window: Box, device: torch.device) -> tuple[Tensor,
 
 def merge_window(model: BurstModel, burst: AlignedBurst, window: Box, scale: int) -> Tensor:
     """(3, H, W) at `scale` times the window's size."""
-    reference = planes_of(burst.mosaics[0][window.slices()].to(model.device)).float()[None]
     if not (network := model.ours):
         frames = [(m[window.slices()].float() * g).clamp(max=1) for m, g in zip(burst.mosaics, burst.gains)]
-        image = run_custom(model.network, planes_of(torch.stack(frames).to(model.device))[None])
-        made = image.shape[-1] // (window.right - window.left)
-        return resample(image, (made, centred(made)), (scale, centred(scale)))[0]
+        return model.run_without_motion(planes_of(torch.stack(frames))[None], scale)[0]
+    reference = planes_of(burst.mosaics[0][window.slices()].to(model.device)).float()[None]
     samples, places, usable = cut(burst, window, model.device)
     (image,), _ = network(
         samples.mul_(burst.exposure),
@@ -125,9 +122,8 @@ def merge_window(model: BurstModel, burst: AlignedBurst, window: Box, scale: int
     image = image / burst.exposure
     if not burst.synthetic and reference.max() >= CLIPPED:  # the network ripples where a colour is clipped
         image = image.maximum((network.first_guess(reference) >= CLIPPED).float())
-    return resample(image, (network.scale, network.phase), (scale, 0 if burst.synthetic else centred(scale)))[
-        0
-    ]
+    phase = 0 if burst.synthetic else centred(scale)
+    return resample(image, (network.scale, network.phase), (scale, phase))[0]
 
 
 def tile_side(frames: int, device: torch.device) -> int:
@@ -139,7 +135,7 @@ def split(start: int, end: int, side: int) -> list[tuple[int, int]]:
     """Even parts of about `side`, with inner edges on multiples of 4."""
     count = math.ceil((end - start) / side)
     edges = [start, *((start + (end - start) * n // count) // 4 * 4 for n in range(1, count)), end]
-    return list(zip(edges, edges[1:]))  # noqa: RUF007
+    return list(pairwise(edges))
 
 
 def merge_tiles(

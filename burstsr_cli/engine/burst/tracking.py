@@ -127,13 +127,10 @@ class Tracker:
         blocks = Blocks(levels[at], self.fine[at], self.extents[at])
         flow = blocks.camera_flow(camera)
         pair = torch.cat([blocks.frames, blocks.seen(flow)])
-        usable = (F.max_pool2d(pair, BLOCK).amax(0) < 0.55) & blocks.inside(flow)[
-            0
-        ]  # green clips before grey
+        unclipped = F.max_pool2d(pair, BLOCK).amax(0) < 0.55  # green clips before grey
         ours, theirs = block_sums(pair) / BLOCK**2
-        return camera, gains * brightness(*(x.flatten(1) for x in (gains * ours, theirs, usable))).view_as(
-            gains
-        )
+        means = (x.flatten(1) for x in (gains * ours, theirs, unclipped & blocks.inside(flow)[0]))
+        return camera, gains * brightness(*means).view_as(gains)
 
     def match(self, blocks: Blocks, flow: Tensor, textured: Tensor) -> Tensor:
         theirs = warp(self.textured, (blocks.centres + blocks.half + flow) / BLOCK - 0.5)

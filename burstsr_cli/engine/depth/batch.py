@@ -11,14 +11,13 @@ from burstsr_cli.engine.devices import compute_map
 from burstsr_cli.engine.errors import FileError, UsageError
 from burstsr_cli.engine.formats.depth import (
     DEPTH_SUFFIXES,
-    PREVIEW_ENDING,
     encode_depth,
     find_depth_files,
     in_metres,
     parse_units,
     read_depth,
 )
-from burstsr_cli.engine.formats.images import encode_rgb
+from burstsr_cli.engine.formats.images import PREVIEW_ENDING, encode_rgb
 from burstsr_cli.engine.formats.listing import distinct_names
 from burstsr_cli.engine.outputs import Outputs, stamp
 from burstsr_cli.engine.parallel import attempt

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 
 from burstsr_cli.engine.errors import FileError
@@ -84,7 +85,7 @@ def split_by_time(shots: Sequence[Shot], gap: float) -> list[list[Shot]]:
     runs: list[list[Shot]] = []
     for taken in cameras.values():
         runs.append(taken[:1])
-        for before, shot in zip(taken, taken[1:]):  # noqa: RUF007
+        for before, shot in pairwise(taken):
             # Twice the exposure, as long ones are followed by a dark frame of the same length.
             allowed = gap + 2 * max(before.seconds, shot.seconds)
             if before.time and shot.time and (shot.time - before.time).total_seconds() > allowed:

@@ -11,14 +11,13 @@ import numpy as np
 import tifffile
 
 from burstsr_cli.engine.errors import FileError, UsageError
-from burstsr_cli.engine.formats.images import check_size, encode_image, read_image
+from burstsr_cli.engine.formats.images import PREVIEW_ENDING, check_size, encode_image, read_image
 from burstsr_cli.engine.formats.listing import find_files
 
 TIFF_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
 PICTURE_TYPES = {".png": ("uint8", "uint16"), ".tif": TIFF_TYPES, ".tiff": TIFF_TYPES, ".pfm": ("float32",)}
 DEPTH_SUFFIXES = frozenset({*PICTURE_TYPES, ".npy"})
 MAX_DEPTH_PIXELS = 64_000_000
-PREVIEW_ENDING = ".preview.png"
 NO_READING = 65535
 UNITS = {"mm": 1000.0, "cm": 100.0, "m": 1.0}
 

@@ -98,7 +98,7 @@ class CameraJob(Job[RawBurst]):
         return replace(colour, gains=illuminant[1] / illuminant)
 
     def finished(self, image: np.ndarray, sensor: Sensor, colour: Colour) -> np.ndarray:
-        picture = develop(image, colour, self.options.gain, 16 if self.format == "tif" else 8, LINEAR_WHITE)
+        picture = develop(image, colour, self.options.gain, self.bits, LINEAR_WHITE)
         if sensor.pixel_aspect != 1:
             picture = cv2.resize(picture, None, fx=sensor.pixel_aspect, fy=1, interpolation=cv2.INTER_CUBIC)
         return upright(picture, sensor.orientation)

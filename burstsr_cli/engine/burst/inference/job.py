@@ -35,6 +35,7 @@ class Job(Generic[Burst]):
             options.output_format(self.default_format),
             options.scale or self.default_scale,
         )
+        self.bits = 16 if self.format == "tif" else 8  # of a finished picture
         self.model = model = load_model(role, options.model, options.device, options.network)
         self.outputs = Outputs(options.out, [*inputs, *model.files], options, options.overwrite)
         if len(share := own_share(bursts)) < len(bursts):

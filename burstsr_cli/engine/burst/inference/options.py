@@ -43,7 +43,7 @@ class InferOptions:
                 raise UsageError(f"--out {self.out}: name a .dng, .tif, .png or .jpg file, or a folder")
             return self.format or default
         named = FORMATS[self.out.suffix.lower()]
-        if named == "png" and CHALLENGE in (self.format, self.format or default):
+        if named == "png" and (self.format or default) == CHALLENGE:
             return CHALLENGE
         if self.format not in (None, named):
             raise UsageError(f"--format {self.format} does not fit --out {self.out}")

@@ -66,7 +66,7 @@ class SetJob(Job[StoredBurst]):
             return
         colour, pixels = burst.colours() or TYPICAL_COLOUR, image.permute(1, 2, 0).contiguous().numpy()
         if self.format != CHALLENGE:
-            picture = develop(pixels, colour, self.options.gain, 16 if self.format == "tif" else 8)
+            picture = develop(pixels, colour, self.options.gain, self.bits)
             self.outputs.write(result, encode_rgb(picture, result.suffix))
         if preview:
             mosaic = F.pixel_shuffle(planes[0], 2)[0].numpy()
