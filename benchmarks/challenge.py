@@ -15,14 +15,14 @@ from patterns import draw_pattern
 from yardsticks import DATA, command, prototype_seconds, seconds
 
 from burstsr_cli.engine import merge, score
-from burstsr_cli.engine.burst.affine import affine_motion
-from burstsr_cli.engine.burst.models import load_model
+from burstsr_cli.engine.burst.merge.challenge import merge_whole
+from burstsr_cli.engine.burst.model.loading import load_model
+from burstsr_cli.engine.burst.motion.affine import affine_motion
 from burstsr_cli.engine.burst.synthesis.single import make_bursts, make_options, random_crop
-from burstsr_cli.engine.burst.synthetic import merge_whole
-from burstsr_cli.engine.devices import compute_map
-from burstsr_cli.engine.dice import seeded
-from burstsr_cli.engine.formats.burst_sets import find_bursts
+from burstsr_cli.engine.formats.datasets.burst_sets import find_bursts
 from burstsr_cli.engine.formats.images import read_rgb
+from burstsr_cli.engine.runtime.devices import compute_map
+from burstsr_cli.engine.runtime.random import seeded
 
 KODAK = DATA / "kodak-bursts"
 

@@ -17,18 +17,18 @@ from scenes import handheld_scene
 from yardsticks import DATA, command, seconds
 
 from burstsr_cli.engine import develop, merge
-from burstsr_cli.engine.burst.frames import make_frame
-from burstsr_cli.engine.burst.handheld import align_frames
-from burstsr_cli.engine.burst.inference.preview import demosaic
-from burstsr_cli.engine.burst.models import load_model
-from burstsr_cli.engine.burst.network import BurstNet
-from burstsr_cli.engine.burst.tiles import merge_image
-from burstsr_cli.engine.colour.pipeline import srgb_to_linear
-from burstsr_cli.engine.devices import bfloat16_is_fast, compute_map
-from burstsr_cli.engine.formats import dng
-from burstsr_cli.engine.formats.burst_sets import find_bursts
+from burstsr_cli.engine.burst.jobs.preview import demosaic
+from burstsr_cli.engine.burst.merge.frames import make_frame
+from burstsr_cli.engine.burst.merge.selection import align_frames
+from burstsr_cli.engine.burst.merge.tiles import merge_image
+from burstsr_cli.engine.burst.model.loading import load_model
+from burstsr_cli.engine.burst.model.network import BurstNet
+from burstsr_cli.engine.formats.camera import dng
+from burstsr_cli.engine.formats.camera.pipeline import srgb_to_linear
+from burstsr_cli.engine.formats.datasets.burst_sets import find_bursts
 from burstsr_cli.engine.formats.images import read_rgb
 from burstsr_cli.engine.reporting import QUIET
+from burstsr_cli.engine.runtime.devices import bfloat16_is_fast, compute_map
 
 CPU = torch.device("cpu")
 NOISE = {"clean": 1e-4, "noisy": 2e-3, "very noisy": 1.5e-2}

@@ -15,9 +15,9 @@ import cv2
 import numpy as np
 from yardsticks import DATA, command
 
-from burstsr_cli.engine.burst.comparison import score
-from burstsr_cli.engine.formats.burst_sets import RGB, ZOOM, find_bursts
-from burstsr_cli.engine.formats.challenge import encode_linear
+from burstsr_cli.engine.burst.scoring.protocols import score
+from burstsr_cli.engine.formats.datasets.burst_sets import RGB, ZOOM, find_bursts
+from burstsr_cli.engine.formats.datasets.challenge import encode_linear
 from burstsr_cli.engine.formats.images import encode_image
 
 
@@ -103,8 +103,8 @@ def flow(folder):
     """Photos under a known smooth flow (every other one with a 4 px step), other colours, blur and noise."""
     import torch
 
-    from burstsr_cli.engine.burst.aligned import aligned_error, recolour, resize, warp
-    from burstsr_cli.engine.burst.flow import builtin_flow
+    from burstsr_cli.engine.burst.scoring.alignment import aligned_error, recolour, resize, warp
+    from burstsr_cli.engine.burst.scoring.optical_flow import builtin_flow
 
     def tensor(image):
         return torch.from_numpy(image).float().permute(2, 0, 1)[None]

@@ -17,8 +17,8 @@ from yardsticks import DATA, seconds
 from burstsr_cli.engine.colour.angles import angular_error, error_statistics
 from burstsr_cli.engine.colour.balancing import METHODS, Method, balance
 from burstsr_cli.engine.colour.batch import Settings, balance_files
-from burstsr_cli.engine.formats.dng import colour_tags, write_mosaic_dng
-from burstsr_cli.engine.formats.illuminant_sets import read_labels
+from burstsr_cli.engine.formats.camera.dng import colour_tags, write_mosaic_dng
+from burstsr_cli.engine.formats.datasets.illuminant_sets import read_labels
 from burstsr_cli.engine.formats.linear import read_photo
 
 XYZ_TO_CAMERA = np.array([[0.6596, -0.2079, -0.0562], [-0.4782, 1.3016, 0.1933], [-0.097, 0.1581, 0.5181]])

@@ -43,7 +43,7 @@ def prototype_seconds():
     import torch
     from safetensors.torch import load_file
 
-    from burstsr_cli.engine.devices import autocast
+    from burstsr_cli.engine.runtime.devices import autocast
 
     sys.path.insert(0, str(SHARED / "prototype"))
     from motion import align, realign

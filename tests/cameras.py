@@ -7,9 +7,9 @@ import numpy as np
 from PIL.ExifTags import Base as Tag
 from skimage.data import astronaut
 
-from burstsr_cli.engine.colour.pipeline import SRGB_TO_XYZ, srgb_to_linear
-from burstsr_cli.engine.formats import dng
-from burstsr_cli.engine.formats.shots import Shot
+from burstsr_cli.engine.formats.camera import dng
+from burstsr_cli.engine.formats.camera.exif import Shot
+from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ, srgb_to_linear
 
 BLACK, WHITE = 512, 16383
 GAINS = np.array([2.0, 1.0, 1.6])

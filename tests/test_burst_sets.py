@@ -14,8 +14,8 @@ from stored_sets import IfdTag, Ratio, burstsr_burst, frame_of, scene, synthetic
 
 from burstsr_cli.engine.burst.datasets import BurstDataset
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats.burst_sets import find_bursts, light
-from burstsr_cli.engine.formats.pickles import read_metadata
+from burstsr_cli.engine.formats.datasets.burst_sets import find_bursts, light
+from burstsr_cli.engine.formats.datasets.pickles import read_metadata
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from burstsr_cli.engine.settings import config_path, find_dataset
+from burstsr_cli.engine.storage.settings import config_path, find_dataset
 
 
 def shown(cli):

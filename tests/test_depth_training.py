@@ -7,7 +7,7 @@ from burstsr_cli.engine.depth.denoising import denoise, load_denoiser
 from burstsr_cli.engine.depth.scenes import render_scene
 from burstsr_cli.engine.depth.sensor import Sensor, draw_sensor
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats.depth_pairs import read_pair_list
+from burstsr_cli.engine.formats.datasets.depth_pairs import read_pair_list
 from burstsr_cli.engine.training.recipe import load_recipe
 from burstsr_cli.engine.training.tasks import depth as task
 

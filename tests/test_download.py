@@ -23,7 +23,7 @@ from hypothesis import strategies as st
 
 from burstsr_cli.engine.downloads import archives, transfer
 from burstsr_cli.engine.downloads.catalogue import Source, catalogue
-from burstsr_cli.engine.settings import find_dataset, load_settings
+from burstsr_cli.engine.storage.settings import find_dataset, load_settings
 
 PHOTO = random.Random(0).randbytes(3 << 20)
 ZURICH = {"wrapper/train/canon/0.jpg": PHOTO, "wrapper/test/canon/1.jpg": b"second"}

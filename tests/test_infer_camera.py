@@ -10,8 +10,8 @@ import tifffile
 from cameras import BLACK, GAINS, expose, psnr, save, save_all, scene, shaken
 from PIL.ExifTags import Base as Tag
 
-from burstsr_cli.engine.formats import dng
-from burstsr_cli.engine.formats.shots import read_shot
+from burstsr_cli.engine.formats.camera import dng
+from burstsr_cli.engine.formats.camera.exif import read_shot
 
 
 @pytest.fixture

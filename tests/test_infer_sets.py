@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from skimage.data import astronaut
 
-from burstsr_cli.engine.model_files import encode_model
+from burstsr_cli.engine.storage.model_files import encode_model
 
 
 @pytest.fixture

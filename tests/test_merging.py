@@ -9,14 +9,15 @@ from hypothesis import strategies as st
 from skimage.data import astronaut
 
 from burstsr_cli.engine import UsageError, merge, synthesise
-from burstsr_cli.engine.burst import affine, repeats, tiles
-from burstsr_cli.engine.burst.frames import make_frame
-from burstsr_cli.engine.burst.handheld import align_frames
-from burstsr_cli.engine.burst.models import load_model, resample
-from burstsr_cli.engine.burst.network import asinh
-from burstsr_cli.engine.burst.sampling import Taps, from_cells, to_cells
-from burstsr_cli.engine.burst.tracking import Tracker
-from burstsr_cli.engine.burst.winograd import WinogradConv
+from burstsr_cli.engine.burst.merge import tiles
+from burstsr_cli.engine.burst.merge.frames import make_frame
+from burstsr_cli.engine.burst.merge.selection import align_frames
+from burstsr_cli.engine.burst.model.loading import load_model, resample
+from burstsr_cli.engine.burst.model.network import asinh
+from burstsr_cli.engine.burst.model.sampling import Taps, from_cells, to_cells
+from burstsr_cli.engine.burst.model.winograd import WinogradConv
+from burstsr_cli.engine.burst.motion import affine, periodic
+from burstsr_cli.engine.burst.motion.tracking import Tracker
 from burstsr_cli.engine.reporting import QUIET
 
 seeds, sides = st.integers(0, 10**6), st.integers(1, 5)
@@ -127,8 +128,8 @@ def test_the_right_period_of_a_repeating_pattern_is_found():
     planes = torch.from_numpy(burst.frames)
     plain, true = affine.affine_motion(planes[None])[0], burst.flow.mean((2, 3))
     assert np.abs(plain[:, :, 0].numpy() - true).max() > 3
-    assert repeats.is_doubtful(planes, plain)
-    assert np.abs(repeats.untangle(planes, plain)[:, :, 0].numpy() - true).max() < 0.15
+    assert periodic.is_doubtful(planes, plain)
+    assert np.abs(periodic.untangle(planes, plain)[:, :, 0].numpy() - true).max() < 0.15
 
 
 def test_real_zoom_and_shear_are_not_taken_for_a_moire():
@@ -136,8 +137,8 @@ def test_real_zoom_and_shear_are_not_taken_for_a_moire():
         synthesise(astronaut(), frames=6, size=256, max_zoom=0.03, max_shear=0.03).frames
     )
     plain = affine.affine_motion(planes[None])[0]
-    assert repeats.is_doubtful(planes, plain)
-    assert torch.equal(repeats.untangle(planes, plain), plain)
+    assert periodic.is_doubtful(planes, plain)
+    assert torch.equal(periodic.untangle(planes, plain), plain)
 
 
 def test_a_large_challenge_burst_is_as_good_in_tiles(monkeypatch):

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from stored_sets import burstsr_burst, scene, synthetic_set, write_png
 
-from burstsr_cli.engine.burst.comparison import score
+from burstsr_cli.engine.burst.scoring.protocols import score
 from burstsr_cli.engine.errors import UsageError
-from burstsr_cli.engine.settings import Settings, save_settings
+from burstsr_cli.engine.storage.settings import Settings, save_settings
 
 EXPECTED = [-20 * np.log10(offset / 128) for offset in (1, 2, 3)]
 

@@ -15,13 +15,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from stored_sets import burstsr_burst, frame_of, scene, write_png
 
-from burstsr_cli.engine.burst import cost_volume as costs
-from burstsr_cli.engine.burst.aligned import aligned_error, find_alignment
-from burstsr_cli.engine.burst.comparison import AlignedProtocol, score
-from burstsr_cli.engine.burst.flow import builtin_flow
-from burstsr_cli.engine.burst.pwcnet import load_pwcnet
+from burstsr_cli.engine.burst.scoring import cost_volume as costs
+from burstsr_cli.engine.burst.scoring.alignment import aligned_error, find_alignment
+from burstsr_cli.engine.burst.scoring.optical_flow import builtin_flow
+from burstsr_cli.engine.burst.scoring.protocols import AlignedProtocol, score
+from burstsr_cli.engine.burst.scoring.pwcnet import load_pwcnet
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.settings import Settings, save_settings
+from burstsr_cli.engine.storage.settings import Settings, save_settings
 
 VECTORS = Path(__file__).with_name("vectors")
 

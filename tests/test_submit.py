@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from stored_sets import burstsr_burst, scene, synthetic_set, write_png
 
-from burstsr_cli.engine.burst import submission
-from burstsr_cli.engine.burst.merge_log import record_merge
-from burstsr_cli.engine.settings import Settings, save_settings
+from burstsr_cli.engine.burst.jobs.merge_log import record_merge
+from burstsr_cli.engine.burst.scoring import submission
+from burstsr_cli.engine.storage.settings import Settings, save_settings
 
 
 @pytest.fixture

@@ -14,12 +14,14 @@ from cameras import expose, save, scene
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burstsr_cli.engine.burst.inference.camera import read_frame
-from burstsr_cli.engine.colour.pipeline import Colour, develop, linear_to_srgb, srgb_to_linear
+from burstsr_cli.engine.burst.jobs.camera import read_frame
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats import challenge, documents, images, listing, tables
-from burstsr_cli.engine.formats.shots import exif_tags, read_shot
-from burstsr_cli.engine.outputs import Outputs
+from burstsr_cli.engine.formats import images, listing, tables
+from burstsr_cli.engine.formats.camera.exif import exif_tags, read_shot
+from burstsr_cli.engine.formats.camera.pipeline import Colour, develop, linear_to_srgb, srgb_to_linear
+from burstsr_cli.engine.formats.datasets import challenge
+from burstsr_cli.engine.storage import documents
+from burstsr_cli.engine.storage.outputs import Outputs
 from burstsr_cli.terminal import printable
 
 

@@ -12,11 +12,11 @@ from skimage.data import astronaut
 from burstsr_cli.engine.burst.synthesis.camera import look_up
 from burstsr_cli.engine.burst.synthesis.single import SyntheticBursts, make_bursts, make_options, synthesise
 from burstsr_cli.engine.colour.unprocess import random_gains, random_matrices, unprocess
-from burstsr_cli.engine.dice import Dice, seeded
 from burstsr_cli.engine.errors import UsageError
-from burstsr_cli.engine.formats.burst_sets import find_bursts
-from burstsr_cli.engine.formats.photos import find_photos
-from burstsr_cli.engine.formats.raw import read_linear
+from burstsr_cli.engine.formats.camera.raw import read_linear
+from burstsr_cli.engine.formats.datasets.burst_sets import find_bursts
+from burstsr_cli.engine.formats.datasets.photos import find_photos
+from burstsr_cli.engine.runtime.random import Dice, seeded
 
 PHOTO = astronaut()
 SMALL = ("--size", 64, "--frames", 3)

@@ -14,21 +14,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage.data import astronaut
 
-from burstsr_cli.engine.burst.network import BurstNet
-from burstsr_cli.engine.burst.sampling import sample_grid
+from burstsr_cli.engine.burst.model.network import BurstNet
+from burstsr_cli.engine.burst.model.sampling import sample_grid
 from burstsr_cli.engine.burst.synthesis.camera import look_up
 from burstsr_cli.engine.burst.synthesis.single import synthesise
-from burstsr_cli.engine.dice import seeded
 from burstsr_cli.engine.formats.images import encode_rgb
-from burstsr_cli.engine.model_files import encode_model, read_model
 from burstsr_cli.engine.reporting import QUIET
+from burstsr_cli.engine.runtime.random import seeded
+from burstsr_cli.engine.storage.model_files import encode_model, read_model
 from burstsr_cli.engine.training import loop, run_folder
+from burstsr_cli.engine.training.data.pool import Pool, set_aside
+from burstsr_cli.engine.training.data.views import load_patch, random_views
 from burstsr_cli.engine.training.optimiser import orthogonalise
-from burstsr_cli.engine.training.pool import Pool, set_aside
 from burstsr_cli.engine.training.recipe import SHIPPED, Recipe, load_recipe
 from burstsr_cli.engine.training.step import STEPS_BEFORE_CAPTURE, Replayed
 from burstsr_cli.engine.training.tasks.real import prepare
-from burstsr_cli.engine.training.views import load_patch, random_views
 
 TINY = """
 extends: synthetic

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from burstsr_cli.engine.colour.angles import angular_error, error_statistics
 from burstsr_cli.engine.colour.balancing import METHODS, balance, estimate_illuminant
 from burstsr_cli.engine.colour.fc4 import count_votes
-from burstsr_cli.engine.colour.pipeline import linear_to_srgb
 from burstsr_cli.engine.errors import UsageError
-from burstsr_cli.engine.formats.dng import colour_tags, write_mosaic_dng
-from burstsr_cli.engine.formats.illuminant_sets import read_labels
+from burstsr_cli.engine.formats.camera.dng import colour_tags, write_mosaic_dng
+from burstsr_cli.engine.formats.camera.pipeline import linear_to_srgb
+from burstsr_cli.engine.formats.datasets.illuminant_sets import read_labels
 from burstsr_cli.engine.formats.images import read_rgb
 
 LIGHT = np.array([0.55, 1.0, 0.6])

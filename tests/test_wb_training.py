@@ -13,11 +13,11 @@ from test_wb import save, scene
 
 from burstsr_cli.engine.colour.angles import angular_error
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats.illuminant_sets import read_labels
+from burstsr_cli.engine.formats.datasets.illuminant_sets import read_labels
 from burstsr_cli.engine.formats.weights import read_weights
+from burstsr_cli.engine.training.data.wb_patches import Augmentation, make_patches
 from burstsr_cli.engine.training.recipe import load_recipe
 from burstsr_cli.engine.training.tasks.wb import split
-from burstsr_cli.engine.training.tasks.wb_patches import Augmentation, make_patches
 
 
 @pytest.fixture

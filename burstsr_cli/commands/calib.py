@@ -70,7 +70,7 @@ def crops(
     from burstsr_cli.engine.calib import planning
     from burstsr_cli.engine.calib.cropping import make_crops
     from burstsr_cli.engine.calib.records import CROP_SUFFIXES
-    from burstsr_cli.engine.settings import find_dataset
+    from burstsr_cli.engine.storage.settings import find_dataset
 
     view = {"yaw": yaw, "pitch": pitch, "roll": roll, "focal": focal, "hfov": hfov, "distortion": distortion}
     given = {name: value for name, value in view.items() if value is not None}
@@ -165,7 +165,7 @@ def measure(
         raise UsageError("give a parameter with --value and --error, or else --pred and --truth")
 
     from burstsr_cli.engine.calib.evaluation import evaluate
-    from burstsr_cli.engine.settings import find_dataset
+    from burstsr_cli.engine.storage.settings import find_dataset
 
     with terminal.progress() as reporter:
         result = evaluate(pred, find_dataset(truth), reporter)
@@ -198,7 +198,7 @@ def save_points(
     if not (plot or csv):
         return
     from burstsr_cli.engine.formats.tables import encode_table
-    from burstsr_cli.engine.outputs import Outputs
+    from burstsr_cli.engine.storage.outputs import Outputs
 
     columns = {f"{name}_{part}": x for name, found in points.items() for part, x in found.lists().items()}
     table = {"name": names, **columns} if names else columns

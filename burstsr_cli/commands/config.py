@@ -8,7 +8,7 @@ import typer
 from burstsr_cli import terminal
 from burstsr_cli.commands.options import Json
 from burstsr_cli.engine.errors import BurstsrError
-from burstsr_cli.engine.folders import user_folder
+from burstsr_cli.engine.storage.folders import user_folder
 
 app = typer.Typer()
 
@@ -17,7 +17,7 @@ def known_keys() -> list[str]:
     from typing import get_args
 
     from burstsr_cli.engine.downloads.catalogue import catalogue
-    from burstsr_cli.engine.settings import Role
+    from burstsr_cli.engine.storage.settings import Role
 
     roles = {f"checkpoints.{role}" for role in get_args(Role)}
     return sorted(roles | {entry.key for entry in catalogue().values()})
@@ -48,8 +48,8 @@ def show(as_json: Json = False) -> None:
 
     Example: burstsr config show --json
     """
-    from burstsr_cli.engine.config_keys import all_values
-    from burstsr_cli.engine.settings import config_path, load_settings
+    from burstsr_cli.engine.storage.config_keys import all_values
+    from burstsr_cli.engine.storage.settings import config_path, load_settings
 
     if as_json:
         terminal.print_json(load_settings().model_dump())
@@ -66,7 +66,7 @@ def get(key: Key) -> None:
 
     Example: burstsr config get datasets.zurich
     """
-    from burstsr_cli.engine.config_keys import all_values, split_key
+    from burstsr_cli.engine.storage.config_keys import all_values, split_key
 
     split_key(key)
     if (value := all_values().get(key)) is None:
@@ -82,7 +82,7 @@ def set_key(
 
     Example: burstsr config set checkpoints.synthetic runs/mine
     """
-    from burstsr_cli.engine.config_keys import store, stored_form
+    from burstsr_cli.engine.storage.config_keys import store, stored_form
 
     value = stored_form(key, value)
     store(key, value)
@@ -97,7 +97,7 @@ def unset(key: Key) -> None:
 
     Example: burstsr config unset checkpoints.synthetic
     """
-    from burstsr_cli.engine.config_keys import store
+    from burstsr_cli.engine.storage.config_keys import store
 
     store(key, None)
 
@@ -108,7 +108,7 @@ def path(as_json: Json = False) -> None:
 
     BURSTSR_HOME moves them all. Example: burstsr config path
     """
-    from burstsr_cli.engine.settings import config_path
+    from burstsr_cli.engine.storage.settings import config_path
 
     places = {
         "config": config_path(),

@@ -18,7 +18,7 @@ def demo(
 
     Example: burstsr demo --out demo/
     """
-    from burstsr_cli.engine.burst.demo import MERGED, PICTURE, run_demo
+    from burstsr_cli.engine.burst.jobs.demo import MERGED, PICTURE, run_demo
 
     with terminal.progress() as reporter:
         scores = run_demo(out, device, overwrite, reporter)

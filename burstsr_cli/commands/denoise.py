@@ -43,7 +43,7 @@ def denoise(
     Example: burstsr denoise depth/ --out clean/ --preview
     """
     from burstsr_cli.engine.depth.batch import denoise_files
-    from burstsr_cli.engine.settings import find_dataset
+    from burstsr_cli.engine.storage.settings import find_dataset
 
     inputs = [find_dataset(name) for name in depth]
     with terminal.progress() as reporter:

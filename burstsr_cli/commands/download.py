@@ -70,9 +70,9 @@ def download(
 
 
 def list_downloads(as_json: bool) -> None:
-    from burstsr_cli.engine.config_keys import existing_path
     from burstsr_cli.engine.downloads.catalogue import catalogue
     from burstsr_cli.engine.downloads.space import size_text
+    from burstsr_cli.engine.storage.config_keys import existing_path
 
     rows, records = [], {}
     for name, entry in catalogue().items():

@@ -92,8 +92,8 @@ def infer(
     """
     region = parse_crop(crop) if crop is not None else None
 
-    from burstsr_cli.engine.burst.inference import run
-    from burstsr_cli.engine.burst.inference.options import InferOptions
+    from burstsr_cli.engine.burst.jobs import run
+    from burstsr_cli.engine.burst.jobs.options import InferOptions
 
     options = InferOptions(
         out=out,

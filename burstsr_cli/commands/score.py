@@ -12,8 +12,8 @@ from burstsr_cli.commands.options import Csv, Device, Json, Overwrite
 from burstsr_cli.engine.errors import UsageError
 
 if TYPE_CHECKING:
-    from burstsr_cli.engine.outputs import Outputs
-    from burstsr_cli.engine.scores import ScoreSheet
+    from burstsr_cli.engine.reports.sheet import ScoreSheet
+    from burstsr_cli.engine.storage.outputs import Outputs
 
 WORST_IN_TABLE, WORST_IN_REPORT = 5, 24
 
@@ -100,9 +100,9 @@ def score(
 
             sheet = score_depth(predictions[0], truth, reporter=reporter, units=units)
         else:
-            from burstsr_cli.engine.burst.comparison import AlignedProtocol, Protocol
-            from burstsr_cli.engine.burst.metrics import BORDER
-            from burstsr_cli.engine.burst.scoring import score_bursts
+            from burstsr_cli.engine.burst.scoring.folders import score_bursts
+            from burstsr_cli.engine.burst.scoring.metrics import BORDER
+            from burstsr_cli.engine.burst.scoring.protocols import AlignedProtocol, Protocol
 
             border = BORDER if border is None else border
             real = track == Track.real
@@ -121,7 +121,7 @@ def score(
         print_sheet(sheet, WORST_IN_TABLE if worst is None else worst)
 
     if outputs := claim(targets, sheet.sources, job, overwrite):
-        from burstsr_cli.engine.score_files import encode_csv, encode_report
+        from burstsr_cli.engine.reports.files import encode_csv, encode_report
 
         if csv:
             outputs.write(csv, encode_csv(sheet))
@@ -137,14 +137,14 @@ def located(name: Path) -> Path:
     """Reading the config is slow next to scoring a few bursts, so an existing path goes without."""
     if name.exists():
         return name
-    from burstsr_cli.engine.settings import find_dataset
+    from burstsr_cli.engine.storage.settings import find_dataset
 
     return find_dataset(name)
 
 
 def claim(targets: list[Path], inputs: Iterable[Path], job: object, overwrite: bool) -> "Outputs | None":
     """The same command may refresh its own files. Any other file needs --overwrite."""
-    from burstsr_cli.engine.outputs import Outputs
+    from burstsr_cli.engine.storage.outputs import Outputs
 
     if not targets:
         return None

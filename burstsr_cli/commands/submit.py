@@ -31,9 +31,9 @@ def submit(
     Example:
       burstsr submit pred/ --zip --out submission.zip
     """
-    from burstsr_cli.engine.burst.merge_log import recall_merge
-    from burstsr_cli.engine.burst.submission import check_submission, write_archive
-    from burstsr_cli.engine.settings import find_dataset
+    from burstsr_cli.engine.burst.jobs.merge_log import recall_merge
+    from burstsr_cli.engine.burst.scoring.submission import check_submission, write_archive
+    from burstsr_cli.engine.storage.settings import find_dataset
 
     if not predictions:
         if not (last := recall_merge()):

@@ -75,8 +75,8 @@ def synth(
     """
     from burstsr_cli.engine.burst.synthesis.sets import write_set
     from burstsr_cli.engine.burst.synthesis.single import make_options
-    from burstsr_cli.engine.formats.photos import find_photos
-    from burstsr_cli.engine.settings import find_dataset
+    from burstsr_cli.engine.formats.datasets.photos import find_photos
+    from burstsr_cli.engine.storage.settings import find_dataset
 
     shape = {"frames": frames, "size": size, "scale": scale, "border": border, "interpolation": interpolation}
     motion = {

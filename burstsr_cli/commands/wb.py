@@ -73,7 +73,7 @@ def wb(
 
     from burstsr_cli.engine.colour.balancing import Method
     from burstsr_cli.engine.colour.batch import Settings, balance_files
-    from burstsr_cli.engine.settings import find_dataset
+    from burstsr_cli.engine.storage.settings import find_dataset
 
     with terminal.progress() as reporter:
         estimates = balance_files(

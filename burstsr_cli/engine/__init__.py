@@ -8,11 +8,11 @@ import importlib
 from typing import Any
 
 HOMES = {
-    "burst.merging": ["merge"],
+    "burst.merge.api": ["merge"],
     "burst.synthesis.single": ["synthesise", "SyntheticBursts"],
-    "burst.comparison": ["score", "UndefinedScore"],
+    "burst.scoring.protocols": ["score", "UndefinedScore"],
     "burst.datasets": ["BurstDataset"],
-    "colour.pipeline": ["Colour", "develop"],
+    "formats.camera.pipeline": ["Colour", "develop"],
     "colour.balancing": ["balance"],
     "depth.denoising": ["denoise"],
     "calib.camera": ["Camera"],

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from burstsr_cli.engine.errors import UsageError
-from burstsr_cli.engine.formats.burst_sets import require_bursts
-from burstsr_cli.engine.settings import find_dataset
+from burstsr_cli.engine.formats.datasets.burst_sets import require_bursts
+from burstsr_cli.engine.storage.settings import find_dataset
 
 
 class BurstItem(TypedDict):

@@ -6,21 +6,21 @@ from pathlib import Path
 import numpy as np
 
 from burstsr_cli.engine.calib.contact_sheet import contact_sheet
-from burstsr_cli.engine.calib.planning import Job
+from burstsr_cli.engine.calib.planning import CropJob
 from burstsr_cli.engine.calib.rendering import crop
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.images import encode_rgb, to_float, to_integers
 from burstsr_cli.engine.formats.panoramas import HDR_SUFFIXES, panorama_width, read_panorama
-from burstsr_cli.engine.memory import free_memory
-from burstsr_cli.engine.outputs import Outputs, identity
-from burstsr_cli.engine.parallel import attempt, cores, thread_map
 from burstsr_cli.engine.reporting import Reporter
+from burstsr_cli.engine.runtime.memory import free_memory
+from burstsr_cli.engine.runtime.parallel import attempt, cores, thread_map
+from burstsr_cli.engine.storage.outputs import Outputs, identity
 
 PREVIEW_NAME = "preview.jpg"
 
 
 def make_crops(
-    jobs: Sequence[Job],
+    jobs: Sequence[CropJob],
     inputs: Sequence[Path],
     out: Path,
     reporter: Reporter,
@@ -32,7 +32,7 @@ def make_crops(
     widths = readable_widths(jobs, reporter)
     jobs = [job for job in jobs if job.panorama in widths]
     outputs = Outputs(out, inputs, "calib crops", overwrite)
-    waiting: dict[Path, list[Job]] = {}
+    waiting: dict[Path, list[CropJob]] = {}
     for job in jobs:
         outputs.settings = job.record  # so a change to one record does not disown the other crops
         if outputs.wanted(targets(job, out), [job.panorama]):
@@ -42,7 +42,7 @@ def make_crops(
     if preview and jobs:
         outputs.wanted([out / PREVIEW_NAME])
 
-    def write(item: tuple[np.ndarray, Job]) -> None:
+    def write(item: tuple[np.ndarray, CropJob]) -> None:
         panorama, job = item
         picture, *record = targets(job, out)
         outputs.write(picture, encode_crop(crop(panorama, job.record.camera), picture.suffix))
@@ -50,7 +50,7 @@ def make_crops(
             outputs.write(path, job.record.encode())
         reporter.advance()
 
-    def loaded_jobs() -> Iterator[tuple[np.ndarray, Job]]:
+    def loaded_jobs() -> Iterator[tuple[np.ndarray, CropJob]]:
         for path, panorama in zip(waiting, load_ahead({path: widths[path] for path in waiting}, workers)):
             if isinstance(panorama, Exception):
                 reporter.fail(panorama)
@@ -66,7 +66,7 @@ def make_crops(
     return written
 
 
-def targets(job: Job, out: Path) -> list[Path]:
+def targets(job: CropJob, out: Path) -> list[Path]:
     """The picture, and its record unless that is the very file being replayed."""
     picture = out / job.record.name
     record = picture.with_suffix(".json")
@@ -74,7 +74,7 @@ def targets(job: Job, out: Path) -> list[Path]:
     return [picture] if in_place and job.record.original else [picture, record]
 
 
-def readable_widths(jobs: Sequence[Job], reporter: Reporter) -> dict[Path, int]:
+def readable_widths(jobs: Sequence[CropJob], reporter: Reporter) -> dict[Path, int]:
     widths = {}
     for path in dict.fromkeys(job.panorama for job in jobs):
         try:

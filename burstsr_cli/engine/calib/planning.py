@@ -23,15 +23,15 @@ from burstsr_cli.engine.calib.rendering import check_camera
 from burstsr_cli.engine.errors import FileError, UsageError
 from burstsr_cli.engine.formats.listing import distinct_names, find_files, outside
 from burstsr_cli.engine.formats.panoramas import PANORAMA_SUFFIXES
-from burstsr_cli.engine.outputs import digest
 from burstsr_cli.engine.reporting import Reporter
+from burstsr_cli.engine.storage.outputs import digest
 
 USUAL_FOCAL = 30  # mm: the median of the random cameras
 RESOLUTION = re.compile(r"(?i)(?:[_-](\d{1,2})k)?(?:\.hdr|\.exr)?$")
 
 
 @dataclass(frozen=True)
-class Job:
+class CropJob:
     panorama: Path
     record: Record
     source: Path | None = None  # the record's file, in a replay
@@ -47,17 +47,17 @@ def find_panoramas(root: Path, out: Path) -> dict[str, Path]:
     return dict(zip(distinct_names(paths), paths))
 
 
-def numbered(name: str, path: Path, cameras: Iterable[Camera], suffix: str | None) -> Iterator[Job]:
+def numbered(name: str, path: Path, cameras: Iterable[Camera], suffix: str | None) -> Iterator[CropJob]:
     for index, camera in enumerate(cameras):
         check_camera(camera)
-        yield Job(path, Record(name, f"{name}-{index}{suffix or '.jpg'}", camera))
+        yield CropJob(path, Record(name, f"{name}-{index}{suffix or '.jpg'}", camera))
 
 
 def random_jobs(
     panoramas: dict[str, Path], size: Size | None, suffix: str | None, count: int, seed: int
-) -> list[Job]:
+) -> list[CropJob]:
     """A panorama's cameras follow from the seed and its name alone, whatever else is in its folder."""
-    jobs: list[Job] = []
+    jobs: list[CropJob] = []
     for name, path in panoramas.items():
         rng = np.random.default_rng([seed, int(digest(folded(name)), 16)])
         cameras = [random_camera(rng, index, count, size or SHORT_SIDE) for index in range(count)]
@@ -75,7 +75,7 @@ def view_jobs(
     focal: float | None = None,
     hfov: float | None = None,
     distortion: float = 0,
-) -> list[Job]:
+) -> list[CropJob]:
     """The same view of each panorama, 4:3 unless `size` has both sides. Angles in degrees, `focal` in mm."""
     size = size or SHORT_SIDE
     width, height = (size * 4 // 3, size) if isinstance(size, int) else size
@@ -132,7 +132,7 @@ def replay_jobs(
     size: int | None,
     suffix: str | None,
     reporter: Reporter,
-) -> list[Job]:
+) -> list[CropJob]:
     """The crops that the records in `files` describe, at another size or in another format if given."""
     index, jobs = PanoramaIndex(panoramas), []
     owners: dict[str, Path] = {}
@@ -147,7 +147,7 @@ def replay_jobs(
             check_camera(record.camera)
             if (owner := owners.setdefault(folded(Path(record.name).stem), file)) != file:
                 raise FileError(file, f"names the same crop as {owner}")
-            jobs.append(Job(index.find(record.panorama), record, file))
+            jobs.append(CropJob(index.find(record.panorama), record, file))
         except UsageError as error:
             reporter.fail(FileError(file, str(error)))
         except (FileError, OSError) as error:

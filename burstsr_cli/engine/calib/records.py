@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
 from burstsr_cli.engine.calib.camera import Camera
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats.documents import encode_json, read_json, validate
+from burstsr_cli.engine.storage.documents import encode_json, read_json, validate
 
 CROP_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp")
 

@@ -12,7 +12,7 @@ import numpy as np
 from burstsr_cli.engine.colour.grey import FORMULAS, SIDE, grey_estimate
 from burstsr_cli.engine.colour.voting import scaled_size, voters
 from burstsr_cli.engine.errors import UsageError
-from burstsr_cli.engine.outputs import stamp
+from burstsr_cli.engine.storage.outputs import stamp
 
 if TYPE_CHECKING:
     from burstsr_cli.engine.colour.fc4 import Estimator
@@ -47,8 +47,8 @@ class Balanced(NamedTuple):
 @lru_cache(4)
 def load_network(path: Path, version: object, device: str) -> "Estimator":
     from burstsr_cli.engine.colour.fc4 import build_estimator
-    from burstsr_cli.engine.devices import pick_device
-    from burstsr_cli.engine.model_files import read_model
+    from burstsr_cli.engine.runtime.devices import pick_device
+    from burstsr_cli.engine.storage.model_files import read_model
 
     return read_model(path, "wb").build(build_estimator).to(pick_device(device))
 
@@ -65,7 +65,7 @@ class Method:
         self.files: list[Path] = []
         self.turn = Lock()  # MPS cannot be used from several threads, and the network takes only milliseconds
         if name == "fc4":
-            from burstsr_cli.engine.model_files import default_model, find_model
+            from burstsr_cli.engine.storage.model_files import default_model, find_model
 
             path = find_model(model or default_model("wb", BUNDLED_MODEL))
             self.files, self.network = [path], load_network(path, stamp(path), device)

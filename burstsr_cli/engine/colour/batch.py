@@ -9,16 +9,16 @@ import numpy as np
 
 from burstsr_cli.engine.colour.balancing import Estimate, Method, NoVoters
 from burstsr_cli.engine.colour.confidence import draw_votes
-from burstsr_cli.engine.colour.pipeline import Colour, develop
 from burstsr_cli.engine.colour.voting import clipping_level
 from burstsr_cli.engine.errors import FileError, UsageError
+from burstsr_cli.engine.formats.camera.pipeline import Colour, develop
 from burstsr_cli.engine.formats.images import PHOTO_SUFFIXES, encode_rgb, read_image
 from burstsr_cli.engine.formats.linear import LINEAR_SUFFIXES, Encoding, Photo, read_photo
 from burstsr_cli.engine.formats.listing import distinct_names, find_files, outside
 from burstsr_cli.engine.formats.tables import encode_table
-from burstsr_cli.engine.outputs import Outputs, stamp
-from burstsr_cli.engine.parallel import run_batch
 from burstsr_cli.engine.reporting import QUIET, Reporter
+from burstsr_cli.engine.runtime.parallel import run_batch
+from burstsr_cli.engine.storage.outputs import Outputs, stamp
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from burstsr_cli.engine.colour.pipeline import Colour, develop
-from burstsr_cli.engine.pictures import side_by_side
+from burstsr_cli.engine.formats.camera.pipeline import Colour, develop
+from burstsr_cli.engine.reports.pictures import side_by_side
 
 PANEL = 640  # px, the long side
 EXAGGERATION = 3

@@ -7,8 +7,7 @@ import numpy as np
 
 from burstsr_cli.engine.colour.angles import angular_error, error_statistics
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats.documents import read_json
-from burstsr_cli.engine.formats.illuminant_sets import (
+from burstsr_cli.engine.formats.datasets.illuminant_sets import (
     Labelled,
     path_endings,
     read_labels,
@@ -17,7 +16,8 @@ from burstsr_cli.engine.formats.illuminant_sets import (
 )
 from burstsr_cli.engine.formats.listing import find_files
 from burstsr_cli.engine.reporting import QUIET, Reporter
-from burstsr_cli.engine.scores import Column, ScoreSheet
+from burstsr_cli.engine.reports.sheet import Column, ScoreSheet
+from burstsr_cli.engine.storage.documents import read_json
 
 
 def read_estimates(path: Path) -> Iterator[Labelled]:

@@ -5,8 +5,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from burstsr_cli.engine.colour.pipeline import SRGB_TO_XYZ
-from burstsr_cli.engine.dice import Dice
+from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ
+from burstsr_cli.engine.runtime.random import Dice
 
 XYZ_TO_CAMERAS = (
     ((1.0234, -0.2969, -0.2266), (-0.5625, 1.6328, -0.0469), (-0.0703, 0.2188, 0.6406)),

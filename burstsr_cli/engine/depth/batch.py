@@ -7,7 +7,6 @@ import numpy as np
 
 from burstsr_cli.engine.depth.denoising import check_strength, denoise, find_denoiser, load_denoiser
 from burstsr_cli.engine.depth.shading import shaded_panels
-from burstsr_cli.engine.devices import compute_map
 from burstsr_cli.engine.errors import FileError, UsageError
 from burstsr_cli.engine.formats.depth import (
     DEPTH_SUFFIXES,
@@ -19,9 +18,10 @@ from burstsr_cli.engine.formats.depth import (
 )
 from burstsr_cli.engine.formats.images import PREVIEW_ENDING, encode_rgb
 from burstsr_cli.engine.formats.listing import distinct_names
-from burstsr_cli.engine.outputs import Outputs, stamp
-from burstsr_cli.engine.parallel import attempt
 from burstsr_cli.engine.reporting import QUIET, Reporter
+from burstsr_cli.engine.runtime.devices import compute_map
+from burstsr_cli.engine.runtime.parallel import attempt
+from burstsr_cli.engine.storage.outputs import Outputs, stamp
 
 
 def plan_targets(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:

@@ -11,10 +11,10 @@ from burstsr_cli.engine.depth.filling import fill_holes
 from burstsr_cli.engine.depth.guide import GRID
 from burstsr_cli.engine.depth.network import DepthNet, Frames
 from burstsr_cli.engine.depth.survey import Survey, survey
-from burstsr_cli.engine.devices import pick_device
 from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.formats.depth import NO_READING, flaw, readings
-from burstsr_cli.engine.model_files import default_model, find_model, read_model
+from burstsr_cli.engine.runtime.devices import pick_device
+from burstsr_cli.engine.storage.model_files import default_model, find_model, read_model
 
 BUNDLED_MODEL = "depth-experts"
 TILE = 1024  # pixels, without the margin

@@ -15,7 +15,7 @@ from burstsr_cli.engine.depth.filters import FilterBank, Neighbours
 from burstsr_cli.engine.depth.priors import DeepPrior, FieldOfExperts
 from burstsr_cli.engine.depth.solver import Solver
 from burstsr_cli.engine.depth.survey import Survey
-from burstsr_cli.engine.formats.documents import Strict
+from burstsr_cli.engine.storage.documents import Strict
 
 JUMP = 40  # a response of this many times the noise is a jump between surfaces, whatever was learned
 

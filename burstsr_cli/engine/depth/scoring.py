@@ -7,11 +7,11 @@ import numpy as np
 
 from burstsr_cli.engine.depth.shading import shade
 from burstsr_cli.engine.errors import UsageError
+from burstsr_cli.engine.formats.datasets.depth_pairs import pair_by_name, read_pair
 from burstsr_cli.engine.formats.depth import in_metres, parse_units
-from burstsr_cli.engine.formats.depth_pairs import pair_by_name, read_pair
-from burstsr_cli.engine.parallel import run_batch
 from burstsr_cli.engine.reporting import QUIET, Reporter
-from burstsr_cli.engine.scores import Column, ScoreSheet, decibels
+from burstsr_cli.engine.reports.sheet import Column, ScoreSheet, decibels
+from burstsr_cli.engine.runtime.parallel import run_batch
 
 COLUMNS = (
     Column("psnr", "PSNR", "dB"),

@@ -10,7 +10,7 @@ import yaml
 from pydantic import ConfigDict
 
 from burstsr_cli.engine.errors import UsageError
-from burstsr_cli.engine.formats.documents import Strict
+from burstsr_cli.engine.storage.documents import Strict
 
 
 class Frozen(Strict):

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import filelock
 
-from burstsr_cli.engine.config_keys import existing_path, store
 from burstsr_cli.engine.downloads.archives import ArchiveError
 from burstsr_cli.engine.downloads.catalogue import Entry, Source
 from burstsr_cli.engine.downloads.polyhaven import list_panoramas
@@ -20,11 +19,12 @@ from burstsr_cli.engine.downloads.space import check_space
 from burstsr_cli.engine.downloads.transfer import LinkError, expand, fetch
 from burstsr_cli.engine.downloads.unpacking import LayoutError, copy_weights, unpack
 from burstsr_cli.engine.errors import BurstsrError, FileError, UsageError
-from burstsr_cli.engine.folders import user_folder
-from burstsr_cli.engine.formats.documents import encode_json, read_json
 from burstsr_cli.engine.formats.listing import entries
-from burstsr_cli.engine.outputs import digest, stamp
 from burstsr_cli.engine.reporting import QUIET, Reporter
+from burstsr_cli.engine.storage.config_keys import existing_path, store
+from burstsr_cli.engine.storage.documents import encode_json, read_json
+from burstsr_cli.engine.storage.folders import user_folder
+from burstsr_cli.engine.storage.outputs import digest, stamp
 
 RECEIPT = ".burstsr-download.json"  # marks a folder as complete, and as ours to replace
 

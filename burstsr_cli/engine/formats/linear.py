@@ -7,10 +7,10 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from burstsr_cli.engine.colour.pipeline import srgb_to_linear
 from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.formats.camera.pipeline import srgb_to_linear
+from burstsr_cli.engine.formats.camera.raw import LINEAR_WHITE, RAW_SUFFIXES, read_linear
 from burstsr_cli.engine.formats.images import PHOTO_SUFFIXES, read_rgb
-from burstsr_cli.engine.formats.raw import LINEAR_WHITE, RAW_SUFFIXES, read_linear
 
 LINEAR_SUFFIXES = PHOTO_SUFFIXES | RAW_SUFFIXES
 

@@ -7,8 +7,8 @@ import imagesize
 import numpy as np
 import OpenEXR
 
-from burstsr_cli.engine.colour.pipeline import linear_to_srgb
 from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.formats.camera.pipeline import linear_to_srgb
 from burstsr_cli.engine.formats.images import PHOTO_SUFFIXES, read_rgb, to_integers
 
 HDR_SUFFIXES = frozenset({".hdr", ".exr"})

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats.documents import read_text
+from burstsr_cli.engine.storage.documents import read_text
 
 MAX_TABLE_BYTES = 256 << 20
 HEADER_WITHIN = 50  # lines

@@ -6,8 +6,8 @@ import time
 import numpy as np
 import torch
 
-from burstsr_cli.engine.devices import process_rank
 from burstsr_cli.engine.errors import BurstsrError
+from burstsr_cli.engine.runtime.devices import process_rank
 from burstsr_cli.engine.training.optimiser import Optimiser
 from burstsr_cli.engine.training.processes import is_writer, mean_over_processes
 from burstsr_cli.engine.training.run_folder import Progress, RunFolder
@@ -27,7 +27,7 @@ def crosses(before: float, now: float, parts: int) -> bool:
 
 class Loop:
     def __init__(self, task: Task, run: RunFolder):
-        self.task, self.run, self.recipe, self.device = task, run, task.recipe, task.job.device
+        self.task, self.run, self.recipe, self.device = task, run, task.recipe, task.setup.device
         self.optimiser = Optimiser(task)
         self.progress = run.restore(task, self.optimiser) if run.state.exists() else Progress()
         self.take_step = make_step(task, self.optimiser)
@@ -69,7 +69,7 @@ class Loop:
         if (picture := task.sample()) is not None:
             self.run.save_sample(step, picture)
         self.run.save_curves(progress, task.metric)
-        task.job.reporter.note(f"step {step}, {seconds:.0f} s: loss {loss:.4g}, {task.metric} {score:.4g}")
+        task.setup.reporter.note(f"step {step}, {seconds:.0f} s: loss {loss:.4g}, {task.metric} {score:.4g}")
 
     @torch.no_grad()
     def save(self, validate: bool) -> None:
@@ -89,7 +89,7 @@ class Loop:
         self.run.save(self.task, self.optimiser, self.progress)
 
     def fit(self) -> Progress:
-        progress, reporter = self.progress, self.task.job.reporter
+        progress, reporter = self.progress, self.task.setup.reporter
         stride = CUDA_STEPS_BETWEEN_CHECKS if self.device.type == "cuda" else 1
         self.task.model.train()
         reporter.start("training", 1)

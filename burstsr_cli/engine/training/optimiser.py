@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from burstsr_cli.engine.devices import bfloat16_is_fast
 from burstsr_cli.engine.errors import UsageError
+from burstsr_cli.engine.runtime.devices import bfloat16_is_fast
 from burstsr_cli.engine.training.task import Task
 
 MOMENTUM = 0.95
@@ -48,7 +48,7 @@ class Optimiser:
 
     def __init__(self, task: Task):
         self.recipe = recipe = task.recipe
-        device, muon = task.job.device, recipe.optimiser == "muon"
+        device, muon = task.setup.device, recipe.optimiser == "muon"
         hidden: dict[Any, list[Tensor]] = defaultdict(list)
         plain: dict[Any, list[Tensor]] = defaultdict(list)
         self.weights = {name: w for name, w in task.model.named_parameters() if w.requires_grad}

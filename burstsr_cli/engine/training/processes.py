@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from burstsr_cli.engine.devices import process_rank
+from burstsr_cli.engine.runtime.devices import process_rank
 
 
 def is_shared() -> bool:

@@ -8,7 +8,7 @@ import yaml
 from pydantic import Field, field_validator
 
 from burstsr_cli.engine.errors import FileError, UsageError
-from burstsr_cli.engine.formats.documents import PlainLoader, Strict, read_yaml, validate
+from burstsr_cli.engine.storage.documents import PlainLoader, Strict, read_yaml, validate
 from burstsr_cli.engine.training.tasks import TASKS, task_class
 
 SHIPPED = Path(__file__).parent / "recipes"

@@ -8,16 +8,16 @@ from typing import Any
 import torch
 from torch import nn
 
-from burstsr_cli.engine.devices import pick_device
 from burstsr_cli.engine.errors import BurstsrError, UsageError
-from burstsr_cli.engine.model_files import read_model
 from burstsr_cli.engine.reporting import QUIET, Reporter
-from burstsr_cli.engine.settings import find_dataset
+from burstsr_cli.engine.runtime.devices import pick_device
+from burstsr_cli.engine.storage.model_files import read_model
+from burstsr_cli.engine.storage.settings import find_dataset
 from burstsr_cli.engine.training.loop import Loop
 from burstsr_cli.engine.training.processes import is_writer, process_group, wait_for_all
 from burstsr_cli.engine.training.recipe import BUDGET, Recipe, load_recipe
 from burstsr_cli.engine.training.run_folder import Progress, RunFolder
-from burstsr_cli.engine.training.task import Job
+from burstsr_cli.engine.training.task import Setup
 from burstsr_cli.engine.training.tasks import task_class
 
 
@@ -64,7 +64,7 @@ def train_one(
     init = None if start == "none" else read_model(start, task_type.kind)
     torch.manual_seed(recipe.seed)
     data = [find_dataset(name) for name in recipe.data]
-    task = task_type(recipe, Job(data, device, run.path, reporter, init, network))
+    task = task_type(recipe, Setup(data, device, run.path, reporter, init, network))
     if init:
         init.load_into(task.model)
     task.model.to(device)

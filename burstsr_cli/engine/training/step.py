@@ -70,7 +70,7 @@ def take_step(objective: nn.Module, optimiser: Optimiser, at_once: int | None, b
 def make_step(task: Task, optimiser: Optimiser) -> Callable[[Batch], Tensor]:
     """A function that trains on one batch and returns its loss."""
     # Compiling needs Triton, which torch lacks on Windows and for old GPUs.
-    fast = task.job.device.type == "cuda" and task.static and task.recipe.compile and has_triton()
+    fast = task.setup.device.type == "cuda" and task.static and task.recipe.compile and has_triton()
 
     def build() -> Callable[[Batch], Tensor]:
         objective: nn.Module = Objective(task, compiled=fast)

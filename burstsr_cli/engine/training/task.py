@@ -11,15 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from burstsr_cli.engine.model_files import ModelFile
 from burstsr_cli.engine.reporting import QUIET, Reporter
+from burstsr_cli.engine.storage.model_files import ModelFile
 from burstsr_cli.engine.training.recipe import Recipe
 
 Batch = tuple[Tensor, ...]
 
 
 @dataclass(frozen=True)
-class Job:
+class Setup:
     """What the loop has found for a task, from the recipe and the command line."""
 
     data: list[Path]  # each exists; there may be none
@@ -31,7 +31,7 @@ class Job:
 
 
 class Task(ABC):
-    """A subclass's `__init__(recipe, job)` opens the data, and sets `model` and `architecture`.
+    """A subclass's `__init__(recipe, setup)` opens the data, and sets `model` and `architecture`.
 
     Every process builds its task after the same `torch.manual_seed`, and the loop moves the model.
     """
@@ -49,8 +49,8 @@ class Task(ABC):
     # To save memory, where the loss is a mean over independent examples: the gradient is summed in parts.
     examples_at_once: int | None = None
 
-    def __init__(self, recipe: Recipe, job: Job):
-        self.recipe, self.job = recipe, job
+    def __init__(self, recipe: Recipe, setup: Setup):
+        self.recipe, self.setup = recipe, setup
 
     @abstractmethod
     def batch(self, step: int, generator: torch.Generator) -> Batch:

@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from burstsr_cli.engine.burst.sampling import PLANE_COLOUR
+from burstsr_cli.engine.burst.model.sampling import PLANE_COLOUR
 from burstsr_cli.engine.colour.unprocess import random_gains, random_matrices, unprocess
-from burstsr_cli.engine.dice import Dice
-from burstsr_cli.engine.formats.documents import Strict
+from burstsr_cli.engine.runtime.random import Dice
+from burstsr_cli.engine.storage.documents import Strict
 
 MAX_SAMPLES = 100_000_000  # in one burst
 

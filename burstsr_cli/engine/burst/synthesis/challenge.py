@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from burstsr_cli.engine.burst.sampling import sample_grid
+from burstsr_cli.engine.burst.model.sampling import sample_grid
 from burstsr_cli.engine.burst.synthesis import camera
 from burstsr_cli.engine.burst.synthesis.camera import Bursts, ChallengeOptions
-from burstsr_cli.engine.dice import Dice
+from burstsr_cli.engine.runtime.random import Dice
 
 STILL = 0.01  # a smaller `max_shift` means that every frame gets the first one's shift
 

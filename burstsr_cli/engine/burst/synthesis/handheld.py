@@ -4,10 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from burstsr_cli.engine.burst.sampling import sample_grid
+from burstsr_cli.engine.burst.model.sampling import sample_grid
 from burstsr_cli.engine.burst.synthesis import camera
 from burstsr_cli.engine.burst.synthesis.camera import Bursts, HandheldOptions
-from burstsr_cli.engine.dice import Dice
+from burstsr_cli.engine.runtime.random import Dice
 
 PHASE = 0.5  # frame 0's mosaic pixel u lies at 2 u + PHASE in the truth
 

@@ -12,16 +12,16 @@ import torch.nn.functional as F
 
 from burstsr_cli.engine.burst.synthesis.camera import ChallengeOptions, Options
 from burstsr_cli.engine.burst.synthesis.single import Synthetic, burst_from
-from burstsr_cli.engine.colour.pipeline import SRGB_TO_XYZ
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats.challenge import TRUTH_NAME, encode_linear, frame_name
-from burstsr_cli.engine.formats.dng import colour_tags, write_mosaic_dng
-from burstsr_cli.engine.formats.documents import encode_json
+from burstsr_cli.engine.formats.camera.dng import colour_tags, write_mosaic_dng
+from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ
+from burstsr_cli.engine.formats.datasets.challenge import TRUTH_NAME, encode_linear, frame_name
 from burstsr_cli.engine.formats.images import read_rgb
-from burstsr_cli.engine.memory import free_memory
-from burstsr_cli.engine.outputs import Outputs
-from burstsr_cli.engine.parallel import cores, run_batch
 from burstsr_cli.engine.reporting import QUIET, Reporter
+from burstsr_cli.engine.runtime.memory import free_memory
+from burstsr_cli.engine.runtime.parallel import cores, run_batch
+from burstsr_cli.engine.storage.documents import encode_json
+from burstsr_cli.engine.storage.outputs import Outputs
 
 FORMAT_VERSION = 1
 DEFAULT_MAX_COUNT = 300

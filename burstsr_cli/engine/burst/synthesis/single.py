@@ -14,13 +14,13 @@ from torch import Tensor
 from burstsr_cli.engine.burst.synthesis.camera import Bursts, ChallengeOptions, HandheldOptions, Options
 from burstsr_cli.engine.burst.synthesis.challenge import challenge_bursts
 from burstsr_cli.engine.burst.synthesis.handheld import handheld_bursts
-from burstsr_cli.engine.colour.pipeline import Colour
-from burstsr_cli.engine.dice import Dice, seeded
 from burstsr_cli.engine.errors import FileError, UsageError
-from burstsr_cli.engine.formats.documents import validate
+from burstsr_cli.engine.formats.camera.pipeline import Colour
+from burstsr_cli.engine.formats.datasets.photos import find_photos
 from burstsr_cli.engine.formats.images import read_rgb, to_float
-from burstsr_cli.engine.formats.photos import find_photos
-from burstsr_cli.engine.settings import find_dataset
+from burstsr_cli.engine.runtime.random import Dice, seeded
+from burstsr_cli.engine.storage.documents import validate
+from burstsr_cli.engine.storage.settings import find_dataset
 
 Kind = Literal["challenge", "handheld"]
 KINDS: dict[str, type[Options]] = {"challenge": ChallengeOptions, "handheld": HandheldOptions}

@@ -8,14 +8,14 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from burstsr_cli.engine.burst import custom
-from burstsr_cli.engine.burst.network import MAX_BLOCKS, MAX_WIDTH, BurstNet
-from burstsr_cli.engine.colour.pipeline import Colour, auto_exposure, develop
+from burstsr_cli.engine.burst.model import custom
+from burstsr_cli.engine.burst.model.network import MAX_BLOCKS, MAX_WIDTH, BurstNet
 from burstsr_cli.engine.errors import FileError, UsageError
-from burstsr_cli.engine.formats.burst_sets import RGB
-from burstsr_cli.engine.pictures import side_by_side
+from burstsr_cli.engine.formats.camera.pipeline import Colour, auto_exposure, develop
+from burstsr_cli.engine.formats.datasets.burst_sets import RGB
+from burstsr_cli.engine.reports.pictures import side_by_side
 from burstsr_cli.engine.training.recipe import Recipe
-from burstsr_cli.engine.training.task import Job, Task
+from burstsr_cli.engine.training.task import Setup, Task
 
 SIZES = ("fine", "coarse", "depths")
 LAPTOP_PIXELS_AT_ONCE = 300_000  # of output; the backward pass keeps about 2 kB for each
@@ -35,29 +35,29 @@ class BurstTask(Task):
     higher_is_better = True
     recipe: BurstRecipe
 
-    def __init__(self, recipe: BurstRecipe, job: Job, scale: int, phase: float, side: int):
+    def __init__(self, recipe: BurstRecipe, setup: Setup, scale: int, phase: float, side: int):
         """`scale` and `phase` are the network's, and `side` is its output's in training."""
-        super().__init__(recipe, job)
-        if not job.data:
+        super().__init__(recipe, setup)
+        if not setup.data:
             raise UsageError("give the training data with --data")
-        if job.init and (job.init.architecture == custom.ARCHITECTURE) != bool(job.network):
+        if setup.init and (setup.init.architecture == custom.ARCHITECTURE) != bool(setup.network):
             advice = (
                 "burstsr's own network; leave out --network"
-                if job.network
+                if setup.network
                 else "a network of your own; name it with --network"
             )
-            raise FileError(job.init.path, f"holds {advice}")
-        if job.network:
-            self.architecture, self.model = custom.ARCHITECTURE, job.network()
+            raise FileError(setup.init.path, f"holds {advice}")
+        if setup.network:
+            self.architecture, self.model = custom.ARCHITECTURE, setup.network()
             return
-        if job.init:
-            self.adopt_sizes(job.init.build(BurstNet))
+        if setup.init:
+            self.adopt_sizes(setup.init.build(BurstNet))
         if sum(recipe.depths) > MAX_BLOCKS:
             raise UsageError(f"depths may sum to {MAX_BLOCKS} at most")
         geometry = {"scale": scale, "phase": phase, "knee": recipe.knee or None}
         self.architecture = geometry | recipe.model_dump(include=set(SIZES))
         self.model = net = BurstNet(**self.architecture)
-        if job.device.type != "cuda":
+        if setup.device.type != "cuda":
             self.examples_at_once = max(1, LAPTOP_PIXELS_AT_ONCE // side**2)
         with torch.no_grad():
             for stage in net.stages:  # so that training starts near the first guess
@@ -78,7 +78,7 @@ class BurstTask(Task):
             setattr(self.recipe, key, size)
 
     def is_hidden(self, name: str, weight: Tensor) -> bool:
-        if self.job.network:
+        if self.setup.network:
             return super().is_hidden(name, weight)
         return weight.ndim == 4 and not name.endswith(OUTER_LAYERS)
 

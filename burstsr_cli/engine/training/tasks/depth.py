@@ -21,12 +21,12 @@ from burstsr_cli.engine.depth.shading import shaded_panels
 from burstsr_cli.engine.depth.snapping import NO_OFFER, Choices
 from burstsr_cli.engine.depth.survey import survey
 from burstsr_cli.engine.errors import FileError, UsageError
+from burstsr_cli.engine.formats.datasets.depth_pairs import Pair, pair_by_name, read_pair, read_pair_list
 from burstsr_cli.engine.formats.depth import DEPTH_SUFFIXES, find_depth_files, in_metres, read_depth
-from burstsr_cli.engine.formats.depth_pairs import Pair, pair_by_name, read_pair, read_pair_list
 from burstsr_cli.engine.formats.listing import entries
-from burstsr_cli.engine.training.pool import Pool, set_aside
+from burstsr_cli.engine.training.data.pool import Pool, set_aside
 from burstsr_cli.engine.training.recipe import Recipe
-from burstsr_cli.engine.training.task import Batch, Job, Task
+from burstsr_cli.engine.training.task import Batch, Setup, Task
 
 Maps = tuple[np.ndarray, np.ndarray]  # noisy and clean, in metres
 Side = Annotated[int, Field(ge=2 * GRID, le=2048, multiple_of=GRID)]
@@ -115,20 +115,20 @@ class DepthTask(Task):
     recipe: DepthRecipe
     model: DepthNet
 
-    def __init__(self, recipe: DepthRecipe, job: Job):
-        if job.init:
-            recipe = recipe.model_copy(update={"model": job.init.build(DepthNet).plan})
-        super().__init__(recipe, job)
+    def __init__(self, recipe: DepthRecipe, setup: Setup):
+        if setup.init:
+            recipe = recipe.model_copy(update={"model": setup.init.build(DepthNet).plan})
+        super().__init__(recipe, setup)
         self.architecture = recipe.model.model_dump()
         self.model = DepthNet(**self.architecture)
         self.pool: Pool[Pair | Path, np.ndarray] | None = None
         held: Sequence[np.ndarray | None] = [None]
-        if job.data:
+        if setup.data:
             groups: dict[str, list[Pair | Path]] = {}
-            for source in find_sources(job.data):  # noisy views of one clean map stay together
+            for source in find_sources(setup.data):  # noisy views of one clean map stay together
                 groups.setdefault(str(source if isinstance(source, Path) else source[1]), []).append(source)
-            sources, held = set_aside(groups, read_source, VALIDATION_MAPS, job.reporter)
-            self.pool = Pool(sources, lambda source, _: read_source(source), POOL, recipe, job.reporter)
+            sources, held = set_aside(groups, read_source, VALIDATION_MAPS, setup.reporter)
+            self.pool = Pool(sources, lambda source, _: read_source(source), POOL, recipe, setup.reporter)
         rng = np.random.default_rng(0)
         self.held_out = [example(held[i % len(held)], VALIDATION_SIZE, rng) for i in range(VALIDATION_MAPS)]
 

@@ -11,24 +11,24 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from burstsr_cli.engine.burst.aligned import aligned_error
-from burstsr_cli.engine.burst.custom import run_custom
-from burstsr_cli.engine.burst.flow import builtin_flow, load_flow
-from burstsr_cli.engine.burst.frames import PAD, make_frame
-from burstsr_cli.engine.burst.handheld import align_frames
-from burstsr_cli.engine.burst.metrics import inner
-from burstsr_cli.engine.burst.models import centred, resample
+from burstsr_cli.engine.burst.merge.frames import PAD, make_frame
+from burstsr_cli.engine.burst.merge.selection import align_frames
+from burstsr_cli.engine.burst.merge.tiles import Box, cut
+from burstsr_cli.engine.burst.model.custom import run_custom
+from burstsr_cli.engine.burst.model.loading import centred, resample
+from burstsr_cli.engine.burst.scoring.alignment import aligned_error
+from burstsr_cli.engine.burst.scoring.metrics import inner
+from burstsr_cli.engine.burst.scoring.optical_flow import builtin_flow, load_flow
 from burstsr_cli.engine.burst.synthesis.handheld import PHASE
-from burstsr_cli.engine.burst.tiles import Box, cut
-from burstsr_cli.engine.colour.pipeline import Colour
-from burstsr_cli.engine.devices import autocast
 from burstsr_cli.engine.errors import BurstsrError, FileError
-from burstsr_cli.engine.formats.burst_sets import ZOOM, StoredBurst, find_bursts
+from burstsr_cli.engine.formats.camera.pipeline import Colour
+from burstsr_cli.engine.formats.datasets.burst_sets import ZOOM, StoredBurst, find_bursts
 from burstsr_cli.engine.reporting import QUIET
-from burstsr_cli.engine.scores import decibels
-from burstsr_cli.engine.settings import configured_path, load_settings
-from burstsr_cli.engine.training.pool import Pool, set_aside
-from burstsr_cli.engine.training.task import Batch, Job
+from burstsr_cli.engine.reports.sheet import decibels
+from burstsr_cli.engine.runtime.devices import autocast
+from burstsr_cli.engine.storage.settings import configured_path, load_settings
+from burstsr_cli.engine.training.data.pool import Pool, set_aside
+from burstsr_cli.engine.training.task import Batch, Setup
 from burstsr_cli.engine.training.tasks.burst import BurstRecipe, BurstTask, comparison
 
 POOL_BURSTS = 64
@@ -90,20 +90,20 @@ class RealTask(BurstTask):
     recipe_type = RealRecipe
     recipe: RealRecipe
 
-    def __init__(self, recipe: RealRecipe, job: Job):
-        super().__init__(recipe, job, 2, PHASE, 4 * recipe.crop)
-        self.flow = load_flow(recipe.flow, job.device)
+    def __init__(self, recipe: RealRecipe, setup: Setup):
+        super().__init__(recipe, setup, 2, PHASE, 4 * recipe.crop)
+        self.flow = load_flow(recipe.flow, setup.device)
         recipe.flow = "builtin" if self.flow is builtin_flow else "pwcnet"
         self.metric = "built-in-flow PSNR (dB)" if self.flow is builtin_flow else "AlignedPSNR (dB)"
         scenes: dict[str, list[StoredBurst]] = {}
-        bursts = [burst for source in job.data for burst in training_bursts(source)]
+        bursts = [burst for source in setup.data for burst in training_bursts(source)]
         for burst in bursts:  # <scene>_<crop>: crops of one scene overlap, so they stay on one side
             scenes.setdefault(burst.name.partition("_")[0], []).append(burst)
         if len(scenes) < 2:
             scenes = {burst.name: [burst] for burst in bursts}
-        bursts, self.validation = set_aside(scenes, self.read, recipe.validation_size, job.reporter)
-        job.reporter.note(f"bursts: {len(bursts)} to train on, {len(self.validation)} to validate on")
-        self.pool = Pool(bursts, lambda burst, _: self.read(burst), POOL_BURSTS, recipe, job.reporter)
+        bursts, self.validation = set_aside(scenes, self.read, recipe.validation_size, setup.reporter)
+        setup.reporter.note(f"bursts: {len(bursts)} to train on, {len(self.validation)} to validate on")
+        self.pool = Pool(bursts, lambda burst, _: self.read(burst), POOL_BURSTS, recipe, setup.reporter)
 
     def read(self, burst: StoredBurst) -> tuple[Example, Colour]:
         frames, truth = torch.from_numpy(burst.read(self.recipe.frames)), torch.from_numpy(burst.read_truth())
@@ -116,7 +116,7 @@ class RealTask(BurstTask):
         if truth.shape[1:] != (ZOOM * height, ZOOM * width):
             raise FileError(burst.folder, f"its truth is not {ZOOM} times the size of its frames")
         example = prepare(frames, truth)
-        return example._replace(frames=frames) if self.job.network else example, burst.colours() or Colour()
+        return example._replace(frames=frames) if self.setup.network else example, burst.colours() or Colour()
 
     def batch(self, step: int, generator: torch.Generator) -> Batch:
         rng, side = np.random.default_rng(generator.initial_seed()), self.recipe.crop
@@ -124,8 +124,8 @@ class RealTask(BurstTask):
         return tuple(torch.stack(part) for part in zip(*crops))
 
     def merge(self, batch: Example) -> Tensor:
-        with autocast(self.job.device):
-            if self.job.network:
+        with autocast(self.setup.device):
+            if self.setup.network:
                 return run_custom(self.model, batch.frames, ZOOM // 2)
             images, _ = self.model(
                 batch.frames * batch.exposure[:, None], 2 * batch.places + PHASE, batch.usable
@@ -142,7 +142,7 @@ class RealTask(BurstTask):
     def validate(self) -> float:
         scores = []
         for example, colour in reversed(self.validation):
-            one = Example(*(tensor[None].to(self.job.device) for tensor in example))
+            one = Example(*(tensor[None].to(self.setup.device) for tensor in example))
             result = self.merge(one).clamp(0, 1)
             error, defined = aligned_error(result, one.truth, one.frames[:, 0], self.flow)
             scores += [decibels(error.item())] if defined else []

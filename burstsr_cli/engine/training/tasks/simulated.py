@@ -10,22 +10,22 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from burstsr_cli.engine.burst.affine import align, realign
-from burstsr_cli.engine.burst.custom import run_custom
-from burstsr_cli.engine.burst.metrics import BORDER, inner
+from burstsr_cli.engine.burst.model.custom import run_custom
+from burstsr_cli.engine.burst.motion.affine import align, realign
+from burstsr_cli.engine.burst.scoring.metrics import BORDER, inner
 from burstsr_cli.engine.burst.synthesis import handheld
 from burstsr_cli.engine.burst.synthesis.camera import ChallengeOptions, HandheldOptions, Options
 from burstsr_cli.engine.burst.synthesis.single import make_bursts, random_crop
-from burstsr_cli.engine.colour.pipeline import Colour
-from burstsr_cli.engine.devices import autocast
-from burstsr_cli.engine.dice import Dice, seeded
 from burstsr_cli.engine.errors import UsageError
-from burstsr_cli.engine.formats.photos import find_photos
-from burstsr_cli.engine.scores import decibels
-from burstsr_cli.engine.training import views
-from burstsr_cli.engine.training.lettering import add_signs
-from burstsr_cli.engine.training.pool import Pool, set_aside
-from burstsr_cli.engine.training.task import Batch, Job
+from burstsr_cli.engine.formats.camera.pipeline import Colour
+from burstsr_cli.engine.formats.datasets.photos import find_photos
+from burstsr_cli.engine.reports.sheet import decibels
+from burstsr_cli.engine.runtime.devices import autocast
+from burstsr_cli.engine.runtime.random import Dice, seeded
+from burstsr_cli.engine.training.data import views
+from burstsr_cli.engine.training.data.lettering import add_signs
+from burstsr_cli.engine.training.data.pool import Pool, set_aside
+from burstsr_cli.engine.training.task import Batch, Setup
 from burstsr_cli.engine.training.tasks.burst import BurstRecipe, BurstTask, comparison
 
 POOL_PHOTOS = 256
@@ -64,16 +64,16 @@ class SimulatedTask(BurstTask):
     phase: ClassVar[float]
     recipe: SimulatedRecipe
 
-    def __init__(self, recipe: SimulatedRecipe, job: Job):
+    def __init__(self, recipe: SimulatedRecipe, setup: Setup):
         options = recipe.synthesis
         if options.scale not in (2, 4) or options.size % 8 or options.planes < 8 or options.size <= 2 * EDGE:
             raise UsageError("synthesis: scale must be 2 or 4, and size a multiple of 8, from 64 up")
-        super().__init__(recipe, job, options.scale, self.phase, options.size)
-        self.static = not job.network
+        super().__init__(recipe, setup, options.scale, self.phase, options.size)
+        self.static = not setup.network
         self.tile = options.crop + TILE_MARGIN
 
         groups: dict[str, list[Path]] = {}
-        for source in job.data:
+        for source in setup.data:
             for photo in find_photos(source, "train"):
                 groups.setdefault(photo.relative_to(source.parent).as_posix(), []).append(photo)
         checked = options.model_copy(update={"size": VALIDATION_SIDE})
@@ -81,10 +81,10 @@ class SimulatedTask(BurstTask):
             groups,
             lambda path: views.load_patch(path, checked.crop, np.random.default_rng(0)),
             recipe.validation_size,
-            job.reporter,
+            setup.reporter,
         )
-        job.reporter.note(f"photos: {len(photos)} to train on, {len(held)} to validate on")
-        self.pool = Pool(photos, self.load, POOL_PHOTOS, recipe, job.reporter)
+        setup.reporter.note(f"photos: {len(photos)} to train on, {len(held)} to validate on")
+        self.pool = Pool(photos, self.load, POOL_PHOTOS, recipe, setup.reporter)
         self.validation = []
         for number in range(max(len(held), min(LEAST_VALIDATION_BURSTS, recipe.validation_size))):
             generator = seeded(number)
@@ -102,7 +102,7 @@ class SimulatedTask(BurstTask):
 
     def batch(self, step: int, generator: torch.Generator) -> Batch:
         options, rng = self.recipe.synthesis, np.random.default_rng(generator.initial_seed())
-        tiles = views.cut_tiles(self.pool.draw(step, rng), self.tile, rng, self.job.device)
+        tiles = views.cut_tiles(self.pool.draw(step, rng), self.tile, rng, self.setup.device)
         made = make_bursts(views.random_views(tiles, options.crop, generator), generator, options)
         dice, frames = Dice(generator, len(tiles)), options.frames
         count = torch.where(
@@ -116,11 +116,11 @@ class SimulatedTask(BurstTask):
 
     def merge(self, frames: Tensor, usable: Tensor, positions: Tensor) -> list[Tensor]:
         """The result, after the early stages' images if the network is ours and is training."""
-        scale, estimate = self.recipe.synthesis.scale, self.estimates_motion() and not self.job.network
+        scale, estimate = self.recipe.synthesis.scale, self.estimates_motion() and not self.setup.network
         if estimate:
             positions = eager_align(frames, scale, self.phase)
-        with autocast(self.job.device):
-            if self.job.network:
+        with autocast(self.setup.device):
+            if self.setup.network:
                 return [run_custom(self.model, frames, scale)]
             return self.model(frames, positions, usable, eager_realign if estimate else None)[0]
 
@@ -137,7 +137,7 @@ class SimulatedTask(BurstTask):
     def validate(self) -> float:
         scores = []
         for *tensors, colour in reversed(self.validation):
-            frames, positions, truth = (tensor.to(self.job.device) for tensor in tensors)
+            frames, positions, truth = (tensor.to(self.setup.device) for tensor in tensors)
             result = self.merge(frames, torch.ones_like(frames[..., :1, :1, :1]), positions)[-1]
             scores.append(decibels(inner(result.clamp(0, 1) - truth, BORDER).square().mean().item()))
             self.shown = frames[0, 0], result[0], truth[0], colour

@@ -20,21 +20,21 @@ from burstsr_cli.engine.colour.fc4 import (
     Trunk,
     build_estimator,
 )
-from burstsr_cli.engine.colour.pipeline import Colour, develop
 from burstsr_cli.engine.errors import FileError, UsageError, describe
-from burstsr_cli.engine.formats.documents import Strict
-from burstsr_cli.engine.formats.illuminant_sets import FOLDS, Labelled, read_labels
+from burstsr_cli.engine.formats.camera.pipeline import Colour, develop
+from burstsr_cli.engine.formats.datasets.illuminant_sets import FOLDS, Labelled, read_labels
 from burstsr_cli.engine.formats.images import encode_rgb, to_integers
 from burstsr_cli.engine.formats.tables import encode_table
 from burstsr_cli.engine.formats.weights import read_weights
-from burstsr_cli.engine.outputs import write_atomic
-from burstsr_cli.engine.parallel import attempt, thread_map
-from burstsr_cli.engine.pictures import side_by_side
-from burstsr_cli.engine.settings import find_dataset
+from burstsr_cli.engine.reports.pictures import side_by_side
+from burstsr_cli.engine.runtime.parallel import attempt, thread_map
+from burstsr_cli.engine.storage.documents import Strict
+from burstsr_cli.engine.storage.outputs import write_atomic
+from burstsr_cli.engine.storage.settings import find_dataset
+from burstsr_cli.engine.training.data.wb_patches import Augmentation, make_patches
 from burstsr_cli.engine.training.processes import is_writer
 from burstsr_cli.engine.training.recipe import Recipe
-from burstsr_cli.engine.training.task import Batch, Job, Task
-from burstsr_cli.engine.training.tasks.wb_patches import Augmentation, make_patches
+from burstsr_cli.engine.training.task import Batch, Setup, Task
 
 SHOWN, SHOWN_SIDE = 16, 128  # patches in a picture, and their size
 
@@ -110,11 +110,11 @@ class WbTask(Task):
     folds = FOLDS
     recipe: WbRecipe
 
-    def __init__(self, recipe: WbRecipe, job: Job):
-        super().__init__(recipe, job)
-        if job.init:  # its shape is given; how it pools and the size that it sees stay free
-            shape = {key: job.init.architecture.get(key) for key in ("trunk", "width", "passes")}
-            job.init.build(build_estimator)
+    def __init__(self, recipe: WbRecipe, setup: Setup):
+        super().__init__(recipe, setup)
+        if setup.init:  # its shape is given; how it pools and the size that it sees stay free
+            shape = {key: setup.init.architecture.get(key) for key in ("trunk", "width", "passes")}
+            setup.init.build(build_estimator)
             self.recipe = recipe = recipe.model_copy(update={"model": recipe.model.model_copy(update=shape)})
         labels = self.find_labels() if recipe.fold is None else with_folds(self.find_labels())
         self.photos = dict(self.read(labels, build_estimator(**recipe.model.model_dump())))
@@ -125,21 +125,23 @@ class WbTask(Task):
         self.architecture = recipe.model.model_dump() | {"lights": lights}
         torch.manual_seed(recipe.seed)
         self.model = self.network = build_estimator(**self.architecture)
-        if recipe.imagenet != "none" and not job.init:
+        if recipe.imagenet != "none" and not setup.init:
             self.load_imagenet()
 
     def find_labels(self) -> list[Labelled]:
-        if not self.job.data:
+        if not self.setup.data:
             raise UsageError(
                 "give --data: Gehler-Shi, NUS-8, or a folder of photos with a CSV of illuminants"
             )
-        labels = [label for path in self.job.data for label in read_labels(path)]
+        labels = [label for path in self.setup.data for label in read_labels(path)]
         if len({label.name for label in labels}) < len(labels):
             raise UsageError("two of the data sets have a photo of the same name")
         if not (chosen := [label for label in labels if fnmatch(label.camera, self.recipe.cameras)]):
             raise UsageError(f"no camera fits '{self.recipe.cameras}'; --set \"cameras='*'\" takes them all")
         if missing := [label.name for label in chosen if label.file is None]:
-            self.job.reporter.note(f"left out: {len(missing)} labels without a photo, such as '{missing[0]}'")
+            self.setup.reporter.note(
+                f"left out: {len(missing)} labels without a photo, such as '{missing[0]}'"
+            )
         return [label for label in chosen if label.file]
 
     def load_imagenet(self) -> None:
@@ -158,11 +160,11 @@ class WbTask(Task):
             return to_integers(small / max(small.max(), 1e-12), 16)
 
         by_file = sorted(labels, key=lambda label: str(label.file))
-        self.job.reporter.start("reading", len(by_file))
+        self.setup.reporter.start("reading", len(by_file))
         for label, photo in zip(by_file, thread_map(attempt(load), by_file)):
-            self.job.reporter.advance()
+            self.setup.reporter.advance()
             if isinstance(photo, Exception):
-                self.job.reporter.note(f"skipped {describe(photo)}")
+                self.setup.reporter.note(f"skipped {describe(photo)}")
             else:
                 yield label.name, photo
 
@@ -177,7 +179,7 @@ class WbTask(Task):
             patches, truth = self.patches(self.trained, SHOWN, 0)
             panels = {"as trained on": np.ones_like(truth), "divided by their labels": truth}
             picture = side_by_side({caption: contact_sheet(patches, rgb) for caption, rgb in panels.items()})
-            write_atomic(self.job.folder / "patches.png", encode_rgb(picture, ".png"))
+            write_atomic(self.setup.folder / "patches.png", encode_rgb(picture, ".png"))
         patches, truth = self.patches(self.trained, self.recipe.batch, generator.initial_seed())
         return torch.from_numpy(patches).permute(0, 3, 1, 2).contiguous(), torch.from_numpy(truth)
 
@@ -201,7 +203,7 @@ class WbTask(Task):
 
     def sample(self) -> np.ndarray:
         patches, truth = self.patches(self.validated, SHOWN, 0)
-        found = self.model(torch.from_numpy(patches).permute(0, 3, 1, 2).to(self.job.device))[-1].illuminant
+        found = self.model(torch.from_numpy(patches).permute(0, 3, 1, 2).to(self.setup.device))[-1].illuminant
         panels = {"input": np.ones_like(truth), "estimate": found.cpu().numpy(), "truth": truth}
         return side_by_side({caption: contact_sheet(patches, rgb) for caption, rgb in panels.items()})
 
@@ -210,7 +212,7 @@ class WbTask(Task):
             return {}
         found = list(zip(self.tested, self.estimates(self.tested)))
         rows = [(label.name, *rgb.round(6)) for label, rgb in found]
-        write_atomic(self.job.folder / "estimates.csv", encode_table(("name", *"rgb"), rows))
+        write_atomic(self.setup.folder / "estimates.csv", encode_table(("name", *"rgb"), rows))
         return {label.name: float(angular_error(rgb, label.illuminant)) for label, rgb in found}
 
     @classmethod

@@ -1,0 +1,1 @@
+"""How each frame moved against the reference."""

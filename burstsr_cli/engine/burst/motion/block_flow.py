@@ -1,0 +1,149 @@
+"""Motion measured in blocks, at one size of a pyramid.
+
+Fields are (C, N, rows, columns), over N frames. A vector has the channels (x, y), in pixels of this size,
+and a symmetric matrix has (xx, xy, yy). A measurement is a precision P and a pull P m, for the flow m that
+the block asks for: in that form measurements add up, and a block with nothing to say is simply zero.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from burstsr_cli.engine.burst.motion.affine import pixel_grid, slopes, smooth, solve
+from burstsr_cli.engine.burst.motion.pyramid import BLOCK, block_sums, enlarge, halve
+
+BEST_ACCURACY = 0.03  # pixels: no block is believed beyond this
+SIGNIFICANCE = 0.3
+CORRELATED = 2.5  # neighbouring pixels share their noise, and count for this much less
+FIT_BLOCKS = 6000
+HOP, CLEARLY_BETTER = 2, 0.7
+PRIOR = 2.0  # precision of the belief that a scale adds nothing
+
+
+def warp(image: Tensor, places: Tensor, mode: str = "bilinear") -> Tensor:
+    """(C, N or 1, H, W) read at pixel `places` (2, N, h, w)."""
+    (x, y), (height, width) = places, image.shape[2:]
+    grid = torch.stack([x * (2 / width) + (1 / width - 1), y * (2 / height) + (1 / height - 1)], -1)
+    images = image.transpose(0, 1).expand(len(grid), -1, -1, -1)
+    return F.grid_sample(images, grid, mode, "border", align_corners=False).transpose(0, 1)
+
+
+def gradient_energy(image: Tensor) -> Tensor:
+    gx, gy = slopes(image)
+    return block_sums(gx.square_().addcmul_(gy, gy))
+
+
+def times(matrix: Tensor, vector: Tensor) -> Tensor:
+    return (matrix[:2] * vector[0]).addcmul_(matrix[1:], vector[1])
+
+
+def divide(vector: Tensor, matrix: Tensor, damping: float) -> Tensor:
+    """The damping grows with the matrix, which keeps a block on a straight edge from sliding along it."""
+    extra = damping + 0.01 * (matrix[0] + matrix[2])
+    xx, xy, yy = matrix[0] + extra, matrix[1], matrix[2] + extra
+    return times(torch.stack([yy, -xy, xx]), vector) / (xx * yy - xy * xy)
+
+
+def significant(precision: Tensor, pull: Tensor) -> Tensor:
+    """The flow that the measurements ask for, built from wide windows to narrow ones.
+
+    Each scale adds only what stands out from its own noise (the non-negative garrote).
+    """
+    windows = [torch.cat([precision, pull])]
+    while min(windows[-1].shape[2:]) > 3:
+        windows.append(4 * halve(windows[-1]))
+    field = torch.zeros_like(windows[-1][3:])
+    for window in reversed(windows):
+        field = field if window.shape[2:] == field.shape[2:] else enlarge(field, 2, window)
+        matrix, left = (4 * smooth(torch.cat([window[:3], window[3:] - times(window[:3], field)]))).split(3)
+        step = divide(left, matrix, PRIOR)
+        field = field + step * (1 - SIGNIFICANCE / ((step * left).sum(0) + 1e-6)).clamp(0, 1)
+    return field
+
+
+class Blocks:
+    """`frames` (1, N, h, w) against a `reference` of twice that size, which can be read without aliasing.
+
+    `extent` is the (height, width) that is not padding.
+    """
+
+    def __init__(self, frames: Tensor, reference: Tensor, extent: tuple[float, float]):
+        self.frames, self.reference = frames, reference
+        pixels = pixel_grid(frames.shape[2], frames.shape[3], frames.device)[:, None]
+        self.fine_pixels = 2 * pixels + 0.5
+        self.half = torch.tensor(extent[::-1], device=frames.device).view(2, 1, 1, 1) / 2
+        self.centres = pixels[..., ::BLOCK, ::BLOCK] + BLOCK / 2 - self.half
+        x, y = (self.centres / self.half)[:, 0]
+        self.basis = torch.stack([torch.ones_like(x), x, y, x * x, x * y, y * y])
+        self.gx, self.gy = gx, gy = slopes(frames)
+        self.mean_slope = torch.cat([block_sums(gx), block_sums(gy)]) / BLOCK**2
+        self.structure = torch.cat([block_sums(gx * gx), block_sums(gx * gy), block_sums(gy * gy)])
+        self.energy = self.structure[:1] + self.structure[2:]
+
+    def camera_flow(self, camera: Tensor) -> Tensor:
+        """A quadratic (2, N, 6) covers rotation, perspective and rolling shutter, and cannot collapse."""
+        return torch.tensordot(camera, self.basis, 1)
+
+    def inside(self, flow: Tensor) -> Tensor:
+        farthest = (self.centres + flow).abs().maximum(self.centres.abs())
+        return (self.half - farthest).amin(0, keepdim=True) >= BLOCK / 2 - 0.5
+
+    def seen(self, flow: Tensor) -> Tensor:
+        return warp(self.reference, self.fine_pixels + enlarge(2 * flow, BLOCK, self.frames))
+
+    def coherence(self, residual: Tensor) -> Tensor:
+        """Per block, the share of the frame's gradient that the warped reference has too."""
+        return 1 - smooth(gradient_energy(residual)) / (2 * smooth(self.energy) + 1e-12)
+
+    def measure(self, flow: Tensor, chance: float) -> tuple[Tensor, Tensor]:
+        """One Lucas-Kanade step from `flow`. Noise is read from the residual, so no model of it is needed.
+
+        A block whose coherence is below `chance` has no say.
+        """
+        residual = self.frames - self.seen(flow)
+        offset = smooth(block_sums(residual)) / BLOCK**2
+        variance = smooth(block_sums(residual * residual)) / BLOCK**2 - offset**2
+        pull = torch.cat([block_sums(self.gx * residual), block_sums(self.gy * residual)])
+        pull = pull - BLOCK**2 * offset * self.mean_slope
+        coherence = self.coherence(residual)
+        belief = ((coherence - chance) / (1 - chance)).clamp(0, 1)
+        uncertainty = CORRELATED * variance.clamp(min=0) + BEST_ACCURACY**2 * self.energy + 1e-12
+        weight = self.inside(flow) * belief**2 / uncertainty
+        precision = self.structure * weight
+        return precision, times(precision, flow) + pull * (weight / coherence.clamp(min=0.6))
+
+    def fit_camera(self, camera: Tensor, precision: Tensor, pull: Tensor) -> Tensor:
+        """Robust least squares, held to the estimate so far where the blocks say nothing."""
+        stride = math.ceil((self.basis[0].numel() / FIT_BLOCKS) ** 0.5)
+        basis, precision, pull = (
+            x[..., ::stride, ::stride].flatten(-2) for x in (self.basis, precision, pull)
+        )
+        pairs = (basis[:, None] * basis).flatten(0, 1).T
+        for tolerance in (0.5, 0.2, 0.1):  # pixels
+            left = pull - times(precision, camera @ basis)
+            misfit = (left * divide(left, precision, 1e-3)).sum(0)
+            weight = (1 + misfit / (4 + (precision[0] + precision[2]) * tolerance**2)) ** -2
+            xx, xy, yy = ((weight * precision) @ pairs).unflatten(2, (6, 6))
+            matrix = torch.cat([torch.cat([xx, xy], 2), torch.cat([xy, yy], 2)], 1)
+            hold = (20 + 1e-4 * matrix.amax((1, 2), keepdim=True)) * torch.eye(12, device=matrix.device)
+            step = solve(matrix + hold, torch.cat([*((weight * left) @ basis.T)], 1))
+            camera = camera + torch.stack(step.split(6, 1)).clamp(-1, 1)
+        return camera
+
+    def sharpen(self, flow: Tensor) -> Tensor:
+        """Let each block take a neighbour's flow where that fits far better than chance would have it.
+
+        The windows smear the flow across the edges of near and moving things, and this puts the step back.
+        """
+
+        def cost(trial: Tensor) -> Tensor:
+            return block_sums((self.frames - self.seen(trial)).square_())
+
+        lowest, wide = CLEARLY_BETTER * cost(flow), F.pad(flow, (HOP,) * 4, mode="replicate")
+        for down, across in ((0, HOP), (2 * HOP, HOP), (HOP, 0), (HOP, 2 * HOP)):
+            trial = wide[..., down : down + flow.shape[2], across : across + flow.shape[3]]
+            misfit = cost(trial)
+            flow, lowest = trial.where(misfit < lowest, flow), misfit.minimum(lowest)
+        return flow

@@ -1,0 +1,169 @@
+"""Hand-held motion: a search, then coarse to fine, one smooth camera motion plus a local correction.
+
+The correction follows the blocks' measurements only where they are significant. So it bends to parallax
+on texture, and stays at zero where noise hides the gradients, which is where plain dense flow draws worms.
+
+Flow runs from a frame to the reference: frame(p) shows what reference(p + flow(p)) does.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from burstsr_cli.engine.burst.motion.affine import pixel_grid, shift_costs, smooth
+from burstsr_cli.engine.burst.motion.block_flow import Blocks, gradient_energy, significant, times, warp
+from burstsr_cli.engine.burst.motion.pyramid import BLOCK, block_sums, enlarge, grey_pyramid
+
+KNOT = 2 * BLOCK  # mosaic pixels between the knots of a flow field
+SEARCH_SIDE = 160
+SEARCH_REACH = 0.14  # of the long side
+SEARCH_TURNS = (0, -1.5, 1.5, -3, 3, -4.5, 4.5)  # degrees
+MAX_GAIN = 20.0  # between two frames, beyond what their tags say
+STEPS = 2  # a level
+CHANCE = (0.2, 0.4)  # coherence that noise may reach: at the finest level, and where an error would grow
+
+
+@dataclass(frozen=True)
+class Track:
+    flow: Tensor  # (2, H / 8, W / 8): (x, y) in mosaic pixels, at the centres of 8 x 8 blocks
+    gain: float  # brings the frame to the reference's brightness
+    match: float  # 1 if all that stands above the noise was found again, near 0 for another scene
+
+
+def contrast(image: Tensor) -> Tensor:
+    """Detail at an even strength, so that neither brightness nor a few lamps decide a search."""
+    soft = smooth(image)
+    detail = soft - smooth(smooth(smooth(smooth(soft))))
+    energy = smooth(smooth(smooth(detail**2)))
+    return detail / (energy + 0.5 * energy.mean((2, 3), keepdim=True) + 1e-14).sqrt()
+
+
+def search(frames: Tensor, reference: Tensor) -> tuple[Tensor, Tensor]:
+    """Each frame's best shift and turn as a camera motion (2, N, 6), and whether it stands out (N, 1)."""
+    height, width = frames.shape[2:]
+    device = frames.device
+    reach = min(max(6, math.ceil(SEARCH_REACH * max(height, width))), min(height, width) // 2)
+    centre = torch.tensor([width - 1, height - 1], device=device) / 2
+    angles = torch.tensor(
+        SEARCH_TURNS if max(height, width) > SEARCH_SIDE / 2 else (0.0,), device=device
+    ).deg2rad()
+    turns = torch.stack([angles.cos(), -angles.sin(), angles.sin(), angles.cos()], 1).view(-1, 2, 2)
+    places = (pixel_grid(height, width, device).permute(1, 2, 0) - centre) @ turns[:, None] + centre
+    turned = warp(contrast(frames).transpose(0, 1), places.permute(3, 0, 1, 2), "bicubic")
+    costs = shift_costs(turned, contrast(reference), reach).flatten(1)
+    shifts = (pixel_grid(2 * reach + 1, 2 * reach + 1, device) - reach).flatten(1)
+    # Among equally good answers, as on a repeating pattern, the smallest motion is the likeliest.
+    caution = (1 + 0.1 * shifts.norm(dim=0) / reach + 0.3 * angles.abs()[:, None]).flatten()
+    typical = costs.median(1, keepdim=True).values
+    best = ((costs + 0.05 * typical) * caution).argmin(1)
+    stands_out = costs.gather(1, best[:, None]) < (1 - min(0.5, 14 / (height * width) ** 0.5)) * typical
+    linear = (turns - turns[0])[best // shifts.shape[1]].transpose(0, 1) * centre
+    return F.pad(torch.cat([shifts[:, best % shifts.shape[1], None], linear], 2), (0, 3)), stands_out
+
+
+def brightness(ours: Tensor, theirs: Tensor, usable: Tensor) -> Tensor:
+    """The gain from block means `ours` to `theirs`, each (N, blocks).
+
+    Things that moved have no say, and a scene that is lost in its noise gets a gain of 1.
+    """
+
+    def median(x: Tensor, among: Tensor) -> Tensor:
+        return x.where(among, torch.nan).nanmedian(1, keepdim=True).values
+
+    both = ours + theirs
+    gain = median(theirs / ours, usable & (both >= median(both, usable))).clamp(1 / MAX_GAIN, MAX_GAIN)
+    misfit = (theirs - gain * ours).abs()
+    agreeing = usable & (misfit <= 3 * median(misfit, usable) + 0.03 * both)
+    ours, theirs, count = ((x * agreeing).sum(1).clamp(min=1e-9) for x in (ours, theirs, 1))
+    doubt = 30 * median(misfit, usable)[:, 0].nan_to_num(1) * count.sqrt() + 1e-6
+    return (theirs / ours) ** (1 / (1 + (doubt / theirs.minimum(ours)) ** 2))
+
+
+def above_noise(image: Tensor, finest: Tensor, depth: int) -> Tensor:
+    """Per block of `image`, `depth` levels over `finest`: the share of its gradient that cannot be noise."""
+    energy, noise = map(gradient_energy, (image, finest))
+    noise = (
+        F.adaptive_avg_pool2d(noise.cpu(), (energy.shape[2], energy.shape[3])).to(energy.device) / 4**depth
+    )
+    return (1 - 1.5 * smooth(noise) / (smooth(energy) + 1e-14)).clamp(min=0)
+
+
+class Tracker:
+    """Follows frames against one reference. Mosaics are linear, with white at 1, in any Bayer order."""
+
+    def __init__(self, reference: Tensor):
+        self.levels = grey_pyramid(reference[None])
+        self.fine = [smooth(x) for x in (reference[None, None].float(), *self.levels[:-1])]
+        height, width = reference.shape
+        self.extents = [(height / 2 ** (n + 1), width / 2 ** (n + 1)) for n in range(len(self.levels))]
+        self.search_level = min(sum(max(size) > SEARCH_SIDE for size in self.extents), len(self.levels) - 1)
+        self.check_level = min(max(self.search_level, 2), len(self.levels) - 1)
+        self.offset = 0.5 * self.levels[-1].median().clamp(min=0) + 0.002
+        self.textured = self.texture(self.levels)
+
+    def evened(self, linear: Tensor) -> Tensor:
+        """About a square root, which evens out the noise, but straight through the noise around black."""
+        return linear / linear.clamp(min=0).add_(self.offset).sqrt_().add_(self.offset.sqrt())
+
+    def texture(self, levels: list[Tensor]) -> Tensor:
+        return above_noise(levels[self.check_level], levels[0], self.check_level)
+
+    def first_guess(self, levels: list[Tensor], gains: Tensor) -> tuple[Tensor, Tensor]:
+        """The camera motion at the search level, and the gains that the frames turn out to need.
+
+        Where noise hides the search level's detail, the answer of the next coarser level stands.
+        """
+        at, camera = self.search_level, levels[0].new_zeros(2, len(gains), 6)
+        for n in reversed(range(at, min(at + 2, len(levels)))):
+            height, width = map(int, self.extents[n])
+            frames, reference = (
+                self.evened(x[..., :height, :width]) for x in (gains * levels[n], self.levels[n])
+            )
+            found, stands_out = search(frames, reference)
+            camera = found.where(stands_out, 2 * camera)
+        blocks = Blocks(levels[at], self.fine[at], self.extents[at])
+        flow = blocks.camera_flow(camera)
+        pair = torch.cat([blocks.frames, blocks.seen(flow)])
+        unclipped = F.max_pool2d(pair, BLOCK).amax(0) < 0.55  # green clips before grey
+        ours, theirs = block_sums(pair) / BLOCK**2
+        means = (x.flatten(1) for x in (gains * ours, theirs, unclipped & blocks.inside(flow)[0]))
+        return camera, gains * brightness(*means).view_as(gains)
+
+    def match(self, blocks: Blocks, flow: Tensor, textured: Tensor) -> Tensor:
+        theirs = warp(self.textured, (blocks.centres + blocks.half + flow) / BLOCK - 0.5)
+        expected = textured.maximum(theirs) * blocks.inside(flow)
+        seen = blocks.seen(flow)
+        apart, *each = (smooth(gradient_energy(x)) for x in (blocks.frames - seen, blocks.frames, seen))
+        found = (1 - apart / (sum(each) + 1e-14)).clamp(0, 1).minimum(expected)
+        doubt = 0.02 * expected[0, 0].numel()  # a featureless frame gets the benefit of it
+        return ((found * expected).sum((0, 2, 3)) + doubt) / (expected.square().sum((0, 2, 3)) + doubt)
+
+    def track(self, mosaics: Tensor, expected_gains: list[float]) -> list[Track]:
+        """`mosaics` is (N, H, W), and `expected_gains` are what the exposure settings suggest."""
+        levels = grey_pyramid(mosaics)
+        camera, gains = self.first_guess(levels, levels[0].new_tensor(expected_gains).view(-1, 1, 1))
+        camera, local = camera / 2 ** (len(levels) - self.search_level), None
+        for n in reversed(range(len(levels))):
+            # What one of the two clips, the other must not show.
+            frames, reference = (gains * levels[n]).clamp_(max=1), self.fine[n].minimum(gains)
+            blocks = Blocks(self.evened(frames), self.evened(reference), self.extents[n])
+            camera = 2 * camera
+            local = 0 * blocks.mean_slope if local is None else 2 * enlarge(local, 2, blocks.centres)
+            for _ in range(STEPS):
+                precision, pull = blocks.measure(blocks.camera_flow(camera) + local, CHANCE[n > 0])
+                camera = blocks.fit_camera(camera, precision, pull)
+                local = significant(precision, pull - times(precision, blocks.camera_flow(camera)))
+            flow = blocks.camera_flow(camera) + local
+            if n == self.check_level:
+                matches = self.match(blocks, flow, self.texture(levels))
+        return list(
+            map(
+                Track,
+                2 * blocks.sharpen(flow).transpose(0, 1).cpu(),
+                gains.flatten().tolist(),
+                matches.tolist(),
+            )
+        )

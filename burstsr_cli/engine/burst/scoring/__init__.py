@@ -1,0 +1,1 @@
+"""Predictions against their truth, and the challenge's rules for them."""

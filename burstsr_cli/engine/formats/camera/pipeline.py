@@ -1,0 +1,84 @@
+"""The camera pipeline: from linear sensor RGB to a picture that looks right."""
+
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from burstsr_cli.engine.runtime.parallel import thread_map
+
+SRGB_TO_XYZ = np.array(
+    [[0.4124564, 0.3575761, 0.1804375], [0.2126729, 0.7151522, 0.0721750], [0.0193339, 0.1191920, 0.9503041]]
+)
+MIDDLE_GREY = 0.09  # where `auto_exposure` aims the median
+SHOULDER = 0.4  # tones are linear up to here
+MAX_EXPOSURE = 256.0
+PIXELS_AT_ONCE = 1 << 18
+
+
+def srgb_to_linear(x: np.ndarray) -> np.ndarray:
+    return np.where(x <= 0.04045, x / 12.92, ((np.maximum(x, 0) + 0.055) / 1.055) ** 2.4)
+
+
+def linear_to_srgb(x: np.ndarray) -> np.ndarray:
+    return np.where(x <= 0.0031308, 12.92 * x, 1.055 * np.maximum(x, 0) ** (1 / 2.4) - 0.055)
+
+
+def camera_to_srgb(xyz_to_camera: np.ndarray) -> np.ndarray:
+    """The matrix from white-balanced camera RGB to linear sRGB, which keeps white white."""
+    to_camera = xyz_to_camera @ SRGB_TO_XYZ
+    return np.linalg.inv(to_camera / to_camera.sum(1, keepdims=True))
+
+
+@dataclass(frozen=True)
+class Colour:
+    """White-balance `gains` (R, G, B), and the 3 x 3 matrix from balanced camera RGB to linear sRGB."""
+
+    gains: np.ndarray = field(default_factory=lambda: np.ones(3))
+    to_srgb: np.ndarray = field(default_factory=lambda: np.eye(3))
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        """Linear sRGB, 0..1. Every channel is cut where the first one clips, so highlights stay white."""
+        balanced = cv2.transform(image.astype(np.float32, copy=False), np.diag(self.gains / min(self.gains)))
+        return cv2.transform(np.minimum(balanced, 1, out=balanced), self.to_srgb).clip(0, 1)
+
+
+def auto_exposure(image: np.ndarray, colour: Colour, white: float = 1) -> float:
+    """The gain, 1 or more, that lifts the median towards middle grey as far as the highlights allow."""
+    step = max(1, round((image.shape[0] * image.shape[1] / 65536) ** 0.5))
+    median, bright = np.percentile(colour.apply(image[::step, ::step] / white).mean(2), (50, 97)) + 1e-6
+    return float(np.clip(min(max(MIDDLE_GREY / median, 0.5 / bright), 1 / bright), 1, MAX_EXPOSURE))
+
+
+def develop(
+    image: np.ndarray, colour: Colour, exposure: float | None = None, bits: int = 8, white: float = 1
+) -> np.ndarray:
+    """A finished sRGB picture of 8 or 16 bits from linear camera RGB (H, W, 3) that runs from 0 to `white`.
+
+    `exposure` is a gain, chosen from the image if None. A soft shoulder keeps what it pushes past white.
+    """
+    exposure = exposure or auto_exposure(image, colour, white)
+    lit = np.linspace(0, exposure, 1 << 18)
+    over, peak = (lit - SHOULDER).clip(min=0) / (1 - SHOULDER), (max(exposure, 1) - SHOULDER) / (1 - SHOULDER)
+    toned = lit.clip(max=SHOULDER) + (1 - SHOULDER) * over * (1 + over / peak**2) / (
+        1 + over
+    )  # Reinhard 2002
+    curve = np.rint(linear_to_srgb(toned) * (2**bits - 1)).astype(f"uint{bits}")
+    picture = np.empty(image.shape, curve.dtype)
+    rows = max(1, PIXELS_AT_ONCE // image.shape[1])
+
+    def finish(top: int) -> None:
+        linear = colour.apply(np.divide(image[top : top + rows], white, dtype=np.float32))
+        picture[top : top + rows] = curve.take(
+            (linear * (len(curve) - 1) + 0.5).astype(np.int32), mode="clip"
+        )
+
+    list(thread_map(finish, range(0, len(image), rows)))
+    return picture
+
+
+def upright(image: np.ndarray, orientation: int) -> np.ndarray:
+    """A view of `image` (H, W, ...) turned as its EXIF `orientation` (1 to 8) says."""
+    if orientation > 4:
+        image = image.swapaxes(0, 1)
+    return image[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]

@@ -1,0 +1,1 @@
+"""Results for people: score sheets, their files, and pictures."""

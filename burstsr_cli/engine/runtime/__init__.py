@@ -1,0 +1,1 @@
+"""What a job runs on: devices, threads, memory and random numbers."""

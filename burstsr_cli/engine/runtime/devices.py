@@ -1,0 +1,81 @@
+"""Which processor runs a model, and in which precision."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+
+from burstsr_cli.engine.errors import UsageError
+from burstsr_cli.engine.runtime.parallel import Item, Result, thread_map
+
+MAX_CPU_JOBS = 4  # each holds its own working memory
+
+
+def pick_device(name: str | torch.device = "auto") -> torch.device:
+    """`auto` takes CUDA (under torchrun, this process's own GPU), then Apple's MPS, then the CPU."""
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    name = str(name).lower()
+    if name == "auto":
+        name = next(kind for kind, count in counts.items() if count)
+    kind, _, index = name.partition(":")
+    if kind not in counts or not (index or "0").isdecimal():
+        raise UsageError(f"unknown device '{name}': use auto, cpu, cuda, cuda:N or mps")
+    if int(index or 0) >= counts[kind]:
+        raise UsageError(f"device '{name}' is not available on this machine")
+    if kind == "cuda":
+        return torch.device(kind, int(index or int(os.environ.get("LOCAL_RANK", 0)) % counts[kind]))
+    return torch.device(kind)
+
+
+def bfloat16_is_fast(device: torch.device) -> bool:
+    """Only with instructions for it: emulated bfloat16 is several times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    abilities = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(abilities.get("amx_bf16") or abilities.get("avx512_bf16"))
+
+
+def autocast(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=bfloat16_is_fast(device))
+
+
+def process_rank() -> tuple[int, int]:
+    """This process's number and the count of processes: (0, 1) unless under torchrun."""
+    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+
+
+def own_share(items: Sequence[Item]) -> Sequence[Item]:
+    rank, processes = process_rank()
+    return items[rank::processes]
+
+
+def working_memory(device: torch.device) -> int:
+    """Bytes that one of `compute_map`'s items may use on a GPU, or that suit a CPU's caches."""
+    if device.type == "cuda":
+        return min(torch.cuda.get_device_properties(device).total_memory // 4, 6 * 10**9)
+    return 10**9 if device.type == "mps" else 330 * 10**6
+
+
+def compute_map(
+    work: Callable[[Item], Result], items: Sequence[Item], device: torch.device
+) -> Iterator[Result]:
+    """`work` on each item in turn, without gradients.
+
+    On a CPU the cores are dealt out among a few items at once, which beats splitting every small operation.
+    A GPU gets two, so that one is prepared while the other runs; MPS cannot be used from several threads.
+    """
+    threads = torch.get_num_threads()
+    jobs = {"cpu": min(threads, MAX_CPU_JOBS), "cuda": 2}.get(device.type, 1)
+    jobs = min(jobs, len(items))
+
+    def run(item: Item) -> Result:
+        if jobs > 1:
+            torch.get_num_threads()  # makes torch set this thread up now, and not over our count later
+            torch.set_num_threads(max(1, threads // jobs))
+        with torch.inference_mode():
+            return work(item)
+
+    try:
+        yield from thread_map(run, items, jobs) if jobs > 1 else map(run, items)
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,89 @@
+"""Model files: safetensors that say which task and architecture they hold. Nothing in them is run."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.storage.folders import user_folder
+from burstsr_cli.engine.storage.settings import Role, configured_path, load_settings
+
+FORMAT_VERSION = 1
+BUNDLED = Path(__file__).parents[2] / "models"
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def encode_model(weights: Mapping[str, Tensor], task: str, architecture: Mapping[str, Any]) -> bytes:
+    """`task` is burst, wb or depth; `architecture` holds the network's keyword arguments."""
+    header = {"version": FORMAT_VERSION, "task": task, "architecture": dict(architecture)}
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
+    return safetensors.torch.save(tensors, {"burstsr": json.dumps(header)})
+
+
+def find_model(name: str | Path) -> Path:
+    """The file meant by a bundled model's name, a path, or a training run (its best checkpoint)."""
+    bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors"))}
+    if str(name) in bundled:
+        return bundled[str(name)]
+    for path in (Path(name), user_folder("checkpoints") / name):
+        for file in (path, path / "best.safetensors", path / "last.safetensors"):
+            if file.is_file():
+                return file
+    raise FileError(name, f"not a model file, a training run or a bundled model ({', '.join(bundled)})")
+
+
+def default_model(role: Role, bundled: str) -> str | Path:
+    """The config's checkpoint for this role, or else the bundled model."""
+    value = load_settings().checkpoints.get(role, bundled)
+    return configured_path(value) if configured_path(value).exists() else value
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    architecture: dict[str, Any]
+    weights: dict[str, Tensor]
+
+    def load_into(self, network: Network) -> Network:
+        shapes = {name: tensor.shape for name, tensor in network.state_dict().items()}
+        if shapes != {name: tensor.shape for name, tensor in self.weights.items()}:
+            raise FileError(self.path, "its weights do not fit the network")
+        network.load_state_dict(self.weights)
+        return network
+
+    def build(self, factory: Callable[..., Network]) -> Network:
+        """`factory(**architecture)` with these weights, on the CPU, ready for inference."""
+        try:
+            network = factory(**self.architecture)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise FileError(self.path, "its architecture is not one that burstsr can build") from error
+        return self.load_into(network).eval().requires_grad_(False)
+
+
+def read_model(name: str | Path, task: str) -> ModelFile:
+    path = find_model(name)
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})["burstsr"])
+            version, found, architecture = (
+                int(header["version"]),
+                header["task"],
+                dict(header["architecture"]),
+            )
+            weights = {key: file.get_tensor(key).clone() for key in file.offset_keys()}  # frees the file
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise FileError(path, "not a burstsr model file, or a damaged one") from error
+    if version > FORMAT_VERSION:
+        raise FileError(path, f"has format version {version}, which needs a newer burstsr")
+    if found != task:
+        raise FileError(path, f"is a {found} model, and this job needs a {task} model")
+    if not all(torch.isfinite(tensor.float().sum()) for tensor in weights.values()):
+        raise FileError(path, "holds weights that are not finite")
+    return ModelFile(path, architecture, weights)
