@@ -5,6 +5,8 @@ the view, and each filters its patch for its own shrink factor, which varies wit
 """
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 
 import cv2
@@ -14,13 +16,23 @@ from burstsr_cli.engine.calib.camera import Camera
 from burstsr_cli.engine.errors import UsageError
 
 MAX_SIDE = 16000
-TILE = 512
-SMALLEST_TILE = 0.12  # focal lengths
-TOLERANCE = 0.005  # how far an interpolated position may be off, in panorama or view pixels: the larger
-UNEVEN = 1.4  # a tile whose shrink factor varies more than this is split
+TILE = 512  # pixels; the patch under such a tile stays small, and the calls to OpenCV stay few
+
+# When a tile is split. One filter serves a whole tile, so the shrink factor must be about even within it.
+UNEVEN = 1.4  # largest over smallest factor; past half an octave, one end would blur or the other alias
+SMALLEST_TILE = 0.12  # focal lengths, or 7 degrees; at a pole the factor never evens out, so splitting stops
+SMALLEST_SIDE = 8  # pixels; the same stop for a tiny view, whose focal length is a few pixels
 MAX_PATCH_WIDTH = 32000  # OpenCV's remap ends at 32767
-MAX_STRETCH = 8  # how much harder rows are filtered than columns, near a pole
-LOBES = 3
+
+# How positions in the panorama are found: exactly on a lattice, and by interpolation in between.
+LATTICE_CELLS = 16  # at most, along a tile's longer side: enough to see how the shrink factor varies
+TOLERANCE = 0.005  # in panorama or view pixels, the larger: half of the 0.01 px that we keep to the original
+
+# How the panorama is filtered before it is shrunk.
+LOBES = 3  # of the Lanczos filter, the usual balance between sharpness and ringing
+MAX_STRETCH = 8  # rows are filtered at most this much harder than columns; at a pole there is no other bound
+HALVE_FROM = 3  # shrink factor; halving is cheap, and from here on its blur is lost in the Lanczos filter's
+FILTER_FROM = 1.05  # shrink factor; below it the taps, made for tenths, would change nothing
 
 
 def crop(panorama: np.ndarray, camera: Camera) -> np.ndarray:
@@ -38,7 +50,7 @@ def crop(panorama: np.ndarray, camera: Camera) -> np.ndarray:
     view = np.empty((camera.height, camera.width, *shape[2:]), panorama.dtype)
     for top in range(0, camera.height, TILE):
         for left in range(0, camera.width, TILE):
-            draw_tile(panorama, camera, view[top : top + TILE, left : left + TILE], left, top)
+            draw_tile(panorama, camera, Tile(view[top : top + TILE, left : left + TILE], left, top))
     return view
 
 
@@ -61,41 +73,109 @@ def positions(camera: Camera, columns: np.ndarray, rows: np.ndarray, shape: tupl
     return np.stack([(turns + 0.5) * (shape[1] - 1), (0.5 - latitude / math.pi) * (shape[0] - 1)])
 
 
-def draw_tile(panorama: np.ndarray, camera: Camera, tile: np.ndarray, left: int, top: int) -> None:
-    height, width = tile.shape[:2]
+@dataclass(frozen=True)
+class Tile:
+    """A rectangle of the view, to be drawn."""
 
-    def lattice(step: int) -> np.ndarray:
-        """Positions at the centres of step x step cells, with one cell more on each side."""
-        columns, rows = ((np.arange(-1, -(-side // step) + 1) + 0.5) * step - 0.5 for side in (width, height))
-        return positions(camera, left + columns, top + rows, panorama.shape)
+    pixels: np.ndarray  # (height, width[, C]): a window on the view
+    left: int
+    top: int
 
-    step = 1 << (max(height, width) // 16).bit_length()
-    grid = lattice(step)
-    slopes = np.diff(grid, axis=1)[:, :, 1:], np.diff(grid, axis=2)[:, 1:]
-    shrink = np.maximum(np.hypot(*slopes).reshape(2, -1) / step, 1)  # across and down the panorama
-    shrink[0] = np.minimum(shrink[0], MAX_STRETCH * shrink[1])
-    large = max(height, width) > max(SMALLEST_TILE * camera.f_px, 8)
-    uneven = large and (shrink.max(1) > UNEVEN * shrink.min(1)).any()
-    if uneven or (np.ptp(grid[0]) > MAX_PATCH_WIDTH and height * width > 1):
-        for row, end_row in halves(height):
-            for column, end_column in halves(width):
-                draw_tile(panorama, camera, tile[row:end_row, column:end_column], left + column, top + row)
+    @property
+    def height(self) -> int:
+        return self.pixels.shape[0]
+
+    @property
+    def width(self) -> int:
+        return self.pixels.shape[1]
+
+    @property
+    def side(self) -> int:
+        return max(self.height, self.width)
+
+    def quarters(self) -> Iterator["Tile"]:
+        for row, end_row in halves(self.height):
+            for column, end_column in halves(self.width):
+                yield Tile(self.pixels[row:end_row, column:end_column], self.left + column, self.top + row)
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """Exact panorama positions at the centres of a tile's square cells, with one more cell on each side.
+
+    Arctangents for every pixel would be most of the work, so the positions in between are interpolated.
+    """
+
+    step: int  # a cell's side in view pixels, a power of 2
+    points: np.ndarray  # (2, rows, columns): the panorama's column and row
+
+    @classmethod
+    def over(cls, tile: Tile, step: int, camera: Camera, panorama_shape: tuple[int, ...]) -> "Lattice":
+        def centres(length: int) -> np.ndarray:
+            cells = np.arange(-1, math.ceil(length / step) + 1)
+            return (cells + 0.5) * step - 0.5
+
+        columns, rows = tile.left + centres(tile.width), tile.top + centres(tile.height)
+        return cls(step, positions(camera, columns, rows, panorama_shape))
+
+    def slopes(self) -> tuple[np.ndarray, np.ndarray]:
+        """How far the position moves from one cell to the next: down the view, and across it."""
+        return np.diff(self.points, axis=1)[:, :, 1:], np.diff(self.points, axis=2)[:, 1:]
+
+    def shrink_factors(self) -> np.ndarray:
+        """(2, cells): the panorama's columns, and its rows, that one view pixel spans. At least 1."""
+        across, down = np.maximum(np.hypot(*self.slopes()).reshape(2, -1) / self.step, 1)
+        return np.stack([np.minimum(across, MAX_STRETCH * down), down])
+
+    def step_within(self, tolerance: float) -> int:
+        """The widest step at which interpolation is off by no more than this, in panorama pixels."""
+        down, across = self.slopes()
+        second_differences = np.abs(np.diff(down, axis=1)).max() + np.abs(np.diff(across, axis=2)).max()
+        step, error = self.step, second_differences / 8  # the bound for linear interpolation
+        while step > 1 and error > tolerance:
+            step, error = step // 2, error / 4
+        return step
+
+    def used_points(self) -> np.ndarray:
+        """With a point for each pixel, nothing is interpolated, and the outer cells go unused."""
+        return self.points[:, 1:-1, 1:-1] if self.step == 1 else self.points
+
+    def in_patch(self, tile: Tile, origin: np.ndarray, halvings: int) -> list[np.ndarray]:
+        """The column and the row of each of the tile's pixels, in a patch that `filtered_patch` made."""
+        step = self.step
+        points = ((self.points - origin[:, None, None]) / 2**halvings).astype(np.float32)
+        inside = np.s_[step : step + tile.height, step : step + tile.width]
+        return [cv2.resize(plane, None, fx=step, fy=step)[inside] for plane in points]
+
+
+def draw_tile(panorama: np.ndarray, camera: Camera, tile: Tile) -> None:
+    """Find where the tile's pixels lie in the panorama, filter that patch of it, and sample the patch."""
+    coarse_step = 2 ** (tile.side // LATTICE_CELLS).bit_length()
+    lattice = Lattice.over(tile, coarse_step, camera, panorama.shape)
+    shrink = lattice.shrink_factors()
+
+    if must_split(tile, camera, lattice, shrink):
+        for quarter in tile.quarters():
+            draw_tile(panorama, camera, quarter)
         return
 
-    # Arctangents would be most of the work. Interpolation is off by an eighth of the second difference.
-    error = sum(np.abs(np.diff(slope, axis=axis)).max() for axis, slope in enumerate(slopes, 1)) / 8
-    coarsest = step
-    while step > 1 and error > TOLERANCE * shrink.min():
-        step, error = step // 2, error / 4
-    grid = grid if step == coarsest else lattice(step)
+    fine_step = lattice.step_within(TOLERANCE * shrink.min())
+    if fine_step < coarse_step:
+        lattice = Lattice.over(tile, fine_step, camera, panorama.shape)
 
-    used = grid[:, 1:-1, 1:-1] if step == 1 else grid
-    patch, origin, halvings = filtered_patch(panorama, used, *shrink.mean(1))
-    x, y = (
-        cv2.resize(plane, None, fx=step, fy=step)[step : step + height, step : step + width]
-        for plane in ((grid - origin[:, None, None]) / 2**halvings).astype(np.float32)
-    )
-    tile[:] = cv2.remap(patch, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE).reshape(tile.shape)
+    across, down = shrink.mean(1)
+    patch, origin, halvings = filtered_patch(panorama, lattice.used_points(), across, down)
+    columns, rows = lattice.in_patch(tile, origin, halvings)
+    sampled = cv2.remap(patch, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    tile.pixels[:] = sampled.reshape(tile.pixels.shape)
+
+
+def must_split(tile: Tile, camera: Camera, lattice: Lattice, shrink: np.ndarray) -> bool:
+    """Whether one filter would not suit the whole tile, or its patch would be too wide to sample."""
+    large = tile.side > max(SMALLEST_TILE * camera.f_px, SMALLEST_SIDE)
+    uneven = (shrink.max(1) > UNEVEN * shrink.min(1)).any()
+    too_wide = np.ptp(lattice.points[0]) > MAX_PATCH_WIDTH
+    return bool((large and uneven) or (too_wide and tile.side > 1))
 
 
 def halves(side: int) -> list[tuple[int, int]]:
@@ -111,9 +191,9 @@ def filtered_patch(
     end = np.ceil(grid.max((1, 2)) + margin).astype(int) + 1
     patch = around(panorama[origin[1] : end[1]], int(origin[0]), int(end[0]))
     halvings = 0
-    while min(across, down) >= 3:
+    while min(across, down) >= HALVE_FROM:
         patch, across, down, halvings = cv2.pyrDown(patch), across / 2, down / 2, halvings + 1
-    if max(across, down) > 1.05:
+    if max(across, down) > FILTER_FROM:
         patch = cv2.sepFilter2D(patch, -1, lanczos(round(across, 1)), lanczos(round(down, 1)))
     return patch, origin, halvings
 
