@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 import cv2
 import numpy as np
+import tifffile
 from PIL.ExifTags import Base as Tag
 from skimage.data import astronaut
 
@@ -69,6 +70,11 @@ def save_all(folder, mosaics, **options):
     for index, mosaic in enumerate(mosaics):
         save(folder / f"IMG_{index + 8}.dng", mosaic, **options)
     return folder
+
+
+def read_merged(path):
+    """A merged DNG's linear camera RGB, (H, W, 3) with white at 1."""
+    return tifffile.imread(path) / 65535
 
 
 def psnr(image, truth, border=0):
