@@ -70,6 +70,7 @@ def crops(
     from burstsr_cli.engine.calib import planning
     from burstsr_cli.engine.calib.cropping import make_crops
     from burstsr_cli.engine.calib.records import CROP_SUFFIXES
+    from burstsr_cli.engine.storage.destination import Destination
     from burstsr_cli.engine.storage.settings import find_dataset
 
     view = {"yaw": yaw, "pitch": pitch, "roll": roll, "focal": focal, "hfov": hfov, "distortion": distortion}
@@ -77,6 +78,7 @@ def crops(
     if sum(map(bool, (metadata, count, given))) > 1:
         raise UsageError("--count, --metadata and the options of one view do not go together")
     shape, suffix = parse_size(size), kind and f".{kind}"
+    destination = Destination.of(out, CROP_SUFFIXES)
     panoramas = planning.find_panoramas(find_dataset(panos), out)
     inputs = list(panoramas.values())
     with terminal.progress() as reporter:
@@ -90,14 +92,11 @@ def crops(
             jobs = planning.view_jobs(panoramas, shape, suffix, **given)
         else:
             jobs = planning.random_jobs(panoramas, shape, suffix, count or 7, seed)
-        if out.suffix.lower() in CROP_SUFFIXES and not out.is_dir():
-            if len(jobs) > 1:
-                raise UsageError(
-                    f"--out {out} names one file, and there are {len(jobs)} crops; give a folder"
-                )
-            jobs, out = [replace(job, record=replace(job.record, name=out.name)) for job in jobs], out.parent
-        written = make_crops(jobs, inputs, out, reporter, preview, overwrite, workers)
-        terminal.say(f"{written} {'crop' if written == 1 else 'crops'} written to {out}")
+        destination.expect(len(jobs), "crops")
+        if destination.is_file:
+            jobs = [replace(job, record=replace(job.record, name=out.name)) for job in jobs]
+        written = make_crops(jobs, inputs, destination.folder, reporter, preview, overwrite, workers)
+        terminal.say(f"{written} {'crop' if written == 1 else 'crops'} written to {destination.folder}")
 
 
 class NumberLists(TyperCommand):

@@ -7,7 +7,7 @@ import typer
 
 from burstsr_cli import terminal
 from burstsr_cli.commands.options import Json
-from burstsr_cli.engine.errors import BurstsrError, UsageError
+from burstsr_cli.engine.errors import UsageError
 
 
 def known_names() -> list[str]:
@@ -48,20 +48,19 @@ def download(
         list_downloads(as_json)
         return
 
-    from burstsr_cli.engine.downloads.catalogue import find_entry
+    from burstsr_cli.engine.downloads.catalogue import Entry, find_entry
     from burstsr_cli.engine.downloads.installing import install
+    from burstsr_cli.engine.runtime.parallel import run_batch
 
-    entries = dict.fromkeys(map(find_entry, names))
-    installed = {}
+    entries = list(dict.fromkeys(map(find_entry, names)))
     with terminal.progress() as reporter:
-        for entry in entries:
+
+        def install_one(entry: Entry) -> Path:
             reporter.note(f"{entry.about}. Licence: {entry.licence}.")
-            try:
-                installed[entry.key] = str(install(entry, origins or (), out, count, overwrite, reporter))
-            except UsageError:
-                raise
-            except (BurstsrError, OSError) as error:
-                reporter.fail(error)
+            return install(entry, origins or (), out, count, overwrite, reporter)
+
+        done = run_batch(None, install_one, entries, reporter, workers=1)
+        installed = {entry.key: str(path) for entry, path in done}
         if as_json:
             terminal.print_json({"installed": installed})
         else:

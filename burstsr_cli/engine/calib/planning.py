@@ -21,9 +21,10 @@ from burstsr_cli.engine.calib.camera import (
 from burstsr_cli.engine.calib.records import Record, read_record
 from burstsr_cli.engine.calib.rendering import check_camera
 from burstsr_cli.engine.errors import FileError, UsageError
-from burstsr_cli.engine.formats.listing import distinct_names, find_files, outside
+from burstsr_cli.engine.formats.listing import distinct_names, find_files
 from burstsr_cli.engine.formats.panoramas import PANORAMA_SUFFIXES
 from burstsr_cli.engine.reporting import Reporter
+from burstsr_cli.engine.storage.destination import without_results
 from burstsr_cli.engine.storage.outputs import digest
 
 USUAL_FOCAL = 30  # mm: the median of the random cameras
@@ -39,7 +40,7 @@ class CropJob:
 
 def find_under(root: Path, suffixes: Iterable[str], what: str, out: Path) -> list[Path]:
     """The files under `root`, but for what an earlier run has left in an `out` that lies inside it."""
-    return outside(out, [root], find_files([root], set(suffixes), what))
+    return without_results(out, [root], find_files([root], set(suffixes), what))
 
 
 def find_panoramas(root: Path, out: Path) -> dict[str, Path]:

@@ -14,10 +14,11 @@ from burstsr_cli.engine.errors import FileError, UsageError
 from burstsr_cli.engine.formats.camera.pipeline import Colour, develop
 from burstsr_cli.engine.formats.images import PHOTO_SUFFIXES, encode_rgb, read_image
 from burstsr_cli.engine.formats.linear import LINEAR_SUFFIXES, Encoding, Photo, read_photo
-from burstsr_cli.engine.formats.listing import distinct_names, find_files, outside
+from burstsr_cli.engine.formats.listing import distinct_names, find_files
 from burstsr_cli.engine.formats.tables import encode_table
 from burstsr_cli.engine.reporting import QUIET, Reporter
 from burstsr_cli.engine.runtime.parallel import run_batch
+from burstsr_cli.engine.storage.destination import Destination, without_results
 from burstsr_cli.engine.storage.outputs import Outputs, stamp
 
 
@@ -56,11 +57,12 @@ def balance_files(
     """Each photo's estimate by name. Pictures go to `out`, a folder or one file, and a CSV to `table`."""
     if settings.confidence and not (out and method.network):
         raise UsageError("--confidence needs --out, and the fc4 method")
-    files = outside(out, inputs, find_files(inputs, LINEAR_SUFFIXES, "photos (RAW, PNG, TIFF or JPEG)"))
+    destination = out and Destination.of(out, PHOTO_SUFFIXES)
+    listed = find_files(inputs, LINEAR_SUFFIXES, "photos (RAW, PNG, TIFF or JPEG)")
+    files = without_results(out, inputs, listed)
     names = dict(zip(files, distinct_names(files)))
-    one_file = out is not None and out.suffix.lower() in LINEAR_SUFFIXES and not out.is_dir()
-    if out and one_file and (len(files) > 1 or out.suffix.lower() not in PHOTO_SUFFIXES):
-        raise UsageError("--out must be a folder, or for one photo a PNG, JPEG or TIFF file")
+    if destination:
+        destination.expect(len(files), "photos")
     shared = [*method.files, *filter(None, [settings.mask])]
     mask = read_image(settings.mask, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH) if settings.mask else None
     job = (method.name, settings.encoding, settings.black, settings.white, [stamp(path) for path in shared])
@@ -71,8 +73,8 @@ def balance_files(
 
     def work(path: Path) -> Estimate:
         targets = []
-        if out:
-            targets.append(out if one_file else out / f"{names[path]}{settings.suffix}")
+        if destination:
+            targets.append(destination.target(names[path] + settings.suffix))
         if settings.confidence:
             targets.append(targets[0].with_suffix(".confidence.png"))
         wanted = targets and outputs.wanted(targets, [path])

@@ -7,7 +7,6 @@ import numpy as np
 
 from burstsr_cli.engine.depth.denoising import check_strength, denoise, find_denoiser, load_denoiser
 from burstsr_cli.engine.depth.shading import shaded_panels
-from burstsr_cli.engine.errors import FileError, UsageError
 from burstsr_cli.engine.formats.depth import (
     DEPTH_SUFFIXES,
     encode_depth,
@@ -20,24 +19,19 @@ from burstsr_cli.engine.formats.images import PREVIEW_ENDING, encode_rgb
 from burstsr_cli.engine.formats.listing import distinct_names
 from burstsr_cli.engine.reporting import QUIET, Reporter
 from burstsr_cli.engine.runtime.devices import compute_map
-from burstsr_cli.engine.runtime.parallel import attempt
+from burstsr_cli.engine.runtime.parallel import attempt, successes
+from burstsr_cli.engine.storage.destination import Destination, without_results
 from burstsr_cli.engine.storage.outputs import Outputs, stamp
 
 
 def plan_targets(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
     """Each map's output. An earlier run's results, in a folder inside an input, are not inputs."""
-    files, place = find_depth_files(inputs), out.resolve()
-    if not any(path.resolve().is_relative_to(place) for path in inputs):
-        files = [file for file in files if not file.resolve().is_relative_to(place)] or files
-    if out.suffix.lower() in DEPTH_SUFFIXES and not out.is_dir():
-        if len(files) > 1:
-            raise UsageError(f"--out must be a folder for {len(files)} depth maps, not the file {out}")
-        return {files[0]: out}
-    if out.is_file():
-        raise FileError(out, "exists and is not a folder")
+    destination = Destination.of(out, DEPTH_SUFFIXES)
+    files = without_results(out, inputs, find_depth_files(inputs))
+    destination.expect(len(files), "depth maps")
     if len({file.name.casefold() for file in files}) == len(files):
-        return {file: out / file.name for file in files}
-    return {file: out / (name + file.suffix) for file, name in zip(files, distinct_names(files))}
+        return {file: destination.target(file.name) for file in files}
+    return {file: destination.target(name + file.suffix) for file, name in zip(files, distinct_names(files))}
 
 
 def summarise(before: np.ndarray, after: np.ndarray) -> str:
@@ -83,12 +77,9 @@ def denoise_files(
             outputs.write(picture, encode_rgb(shaded_panels({"before": depth, "after": result}), ".png"))
         return summarise(in_metres(depth, per_metre), in_metres(result, per_metre))
 
-    reporter.start("denoising", len(targets))
-    outcomes = compute_map(attempt(clean), list(targets), net.log_gains.device)
-    for outcome, target in zip(outcomes, targets.values()):
-        reporter.advance()
-        if isinstance(outcome, Exception):
-            reporter.fail(outcome)
-        elif outcome:
-            yield target, outcome
+    files = list(targets)
+    outcomes = compute_map(attempt(clean), files, net.log_gains.device)
+    for file, summary in successes("denoising", files, outcomes, reporter):
+        if summary:
+            yield targets[file], summary
     outputs.note_skipped(reporter)

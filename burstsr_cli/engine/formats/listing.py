@@ -48,14 +48,6 @@ def find_files(inputs: Iterable[Path], suffixes: Collection[str], what: str) -> 
     return list({path.absolute(): path for path in files}.values())
 
 
-def outside(out: Path | None, inputs: Sequence[Path], files: list[Path]) -> list[Path]:
-    """`files`, but for what an earlier run has left in an `out` that lies inside an input folder."""
-    if out is None or any(path.resolve().is_relative_to(out.resolve()) for path in inputs):
-        return files
-    place = out.resolve()
-    return [file for file in files if not file.resolve().is_relative_to(place)] or files
-
-
 def distinct_names(paths: Sequence[Path]) -> list[str]:
     """Each path's stem. Where stems clash, the extension or the folders that tell them apart join in."""
     names = [path.stem for path in paths]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from burstsr_cli.engine.errors import BurstsrError
+from burstsr_cli.engine.errors import BurstsrError, UsageError
 from burstsr_cli.engine.reporting import Reporter
 
 Item = TypeVar("Item")
@@ -48,16 +48,32 @@ def attempt(work: Callable[[Item], Result]) -> Callable[[Item], Result | Excepti
 
 
 def run_batch(
-    label: str,
+    label: str | None,
     work: Callable[[Item], Result],
     items: Sequence[Item],
     reporter: Reporter,
     workers: int | None = None,
 ) -> Iterator[tuple[Item, Result]]:
-    """Yield each item with its result, in order. A bad item goes to `reporter.fail` instead."""
-    reporter.start(label, len(items))
-    for outcome, item in zip(thread_map(attempt(work), items, workers), items):
-        reporter.advance()
+    """`successes` of `work` on threads. One worker is the calling thread itself, which Ctrl-C can stop."""
+    outcomes = map(attempt(work), items) if workers == 1 else thread_map(attempt(work), items, workers)
+    return successes(label, items, outcomes, reporter)
+
+
+def successes(
+    label: str | None, items: Sequence[Item], outcomes: Iterable[Result | Exception], reporter: Reporter
+) -> Iterator[tuple[Item, Result]]:
+    """The batch loop: yield each item with its outcome, in order. An error goes to `reporter.fail` instead.
+
+    Progress shows under `label`; give None if each item shows its own. Options that do not fit the only
+    item are bad usage, and not a bad item, so that error is raised.
+    """
+    if label:
+        reporter.start(label, len(items))
+    for outcome, item in zip(outcomes, items):
+        if label:
+            reporter.advance()
+        if isinstance(outcome, UsageError) and len(items) == 1:
+            raise outcome
         if isinstance(outcome, Exception):
             reporter.fail(outcome)
         else:

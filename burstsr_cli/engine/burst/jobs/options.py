@@ -5,6 +5,7 @@ from pathlib import Path
 
 from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.formats.images import PREVIEW_ENDING
+from burstsr_cli.engine.storage.destination import Destination
 
 FORMATS = {".dng": "dng", ".tif": "tif", ".tiff": "tif", ".png": "png", ".jpg": "jpg", ".jpeg": "jpg"}
 CHALLENGE = "challenge"
@@ -30,8 +31,12 @@ class InferOptions:
     overwrite: bool = field(default=False, repr=False)
 
     @property
+    def destination(self) -> Destination:
+        return Destination.of(self.out, FORMATS)
+
+    @property
     def to_file(self) -> bool:
-        return self.out.suffix.lower() in FORMATS and not self.out.is_dir()
+        return self.destination.is_file
 
     @property
     def gain(self) -> float | None:
@@ -39,8 +44,6 @@ class InferOptions:
 
     def output_format(self, default: str) -> str:
         if not self.to_file:
-            if self.out.suffix[1:].isalpha() and not self.out.is_dir() and not self.format:
-                raise UsageError(f"--out {self.out}: name a .dng, .tif, .png or .jpg file, or a folder")
             return self.format or default
         named = FORMATS[self.out.suffix.lower()]
         if named == "png" and (self.format or default) == CHALLENGE:
@@ -52,5 +55,5 @@ class InferOptions:
     def targets(self, name: str, output_format: str) -> list[Path]:
         """The result's file, then the preview's if there is to be one."""
         suffix = "png" if output_format == CHALLENGE else output_format
-        result = self.out if self.to_file else self.out / f"{name}.{suffix}"
+        result = self.destination.target(f"{name}.{suffix}")
         return [result, result.with_name(result.stem + PREVIEW_ENDING)] if self.preview else [result]

@@ -48,8 +48,7 @@ def frames_with_truth(path: Path) -> Path | None:
 def infer(inputs: Sequence[Path | str], options: InferOptions, reporter: Reporter) -> int:
     """Merge every burst under `inputs` (paths or configured names). Returns how many were written."""
     paths = [find_dataset(name) for name in inputs]
-    if options.out.exists() and not options.to_file and not options.out.is_dir():
-        raise UsageError(f"--out {options.out} is a file, but no .dng, .tif, .png or .jpg")
+    destination = options.destination
     stored = stored_bursts(paths)
     if not stored and all(map(frames_with_truth, paths)):
         paths = [frames_with_truth(path) or path for path in paths]
@@ -59,9 +58,8 @@ def infer(inputs: Sequence[Path | str], options: InferOptions, reporter: Reporte
     if len(raw) > 1:
         for burst in raw:
             reporter.note(burst.describe())
-    if options.to_file and (count := len(stored or raw)) > 1:
-        joining = ", or a longer --gap if they belong together" if raw else ""
-        raise UsageError(f"found {count} bursts, so --out must be a folder, not {options.out}{joining}")
+    joining = ", or a longer --gap if they belong together" if raw else ""
+    destination.expect(len(stored or raw), "bursts", joining)
     if stored:
         files = [path for burst in stored for path in burst.files()]
         track = next(burst.track for burst in stored if burst.frames)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import torch
@@ -20,7 +21,7 @@ from burstsr_cli.engine.formats.datasets.challenge import encode_linear
 from burstsr_cli.engine.formats.images import encode_rgb
 from burstsr_cli.engine.reporting import NotesOf
 from burstsr_cli.engine.runtime.devices import compute_map, working_memory
-from burstsr_cli.engine.runtime.parallel import attempt, thread_map
+from burstsr_cli.engine.runtime.parallel import attempt, successes, thread_map
 
 GPU_BATCH = 32
 BYTES_A_SAMPLE = 400  # at scale 4
@@ -76,33 +77,27 @@ class SetJob(MergeJob[StoredBurst]):
 
     def work(self, bursts: Sequence[StoredBurst]) -> list[Exception | None]:
         """Read, merge and write one batch. Each burst gives its error, or None."""
-        outcomes: list[Exception | None] = []
+        outcomes: dict[StoredBurst, Exception | None] = {}
         alike = defaultdict(list)
         for burst, planes in zip(bursts, thread_map(attempt(self.read), bursts)):
             if isinstance(planes, Exception):
-                outcomes.append(planes)
+                outcomes[burst] = planes
             else:
                 alike[planes.shape].append((burst, planes))
         for pairs in alike.values():
             group, read = zip(*pairs)
-            outcomes += thread_map(
-                attempt(self.write), zip(group, read, self.merge(group, torch.stack(read)))
-            )
-        return outcomes
+            merged = zip(group, read, self.merge(group, torch.stack(read)))
+            outcomes.update(zip(group, thread_map(attempt(self.write), merged)))
+        return [outcomes[burst] for burst in bursts]
 
     def run(self) -> int:
         if self.format == "dng" or self.options.crop or self.options.auto_wb or self.options.soften:
             raise UsageError(
                 "DNG output, --crop, --wb and --soften are for camera RAW files, not for PNG bursts"
             )
-        done = 0
         size = GPU_BATCH if self.model.device.type != "cpu" and self.role == "synthetic" else 1
         batches = [self.todo[start : start + size] for start in range(0, len(self.todo), size)]
-        self.reporter.start("merging", len(self.todo))
-        for outcomes in compute_map(self.work, batches, self.model.device):
-            self.reporter.advance(len(outcomes))
-            done += outcomes.count(None)
-            for error in filter(None, outcomes):
-                self.reporter.fail(error)
+        outcomes = chain.from_iterable(compute_map(self.work, batches, self.model.device))
+        done = len(list(successes("merging", self.todo, outcomes, self.reporter)))
         self.conclude(done)
         return done

@@ -4,6 +4,8 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,7 @@ from burstsr_cli.engine.storage.outputs import Outputs
 
 FORMAT_VERSION = 1
 DEFAULT_MAX_COUNT = 300
+MIN_DIGITS = 4  # of a burst's number, as in the published sets
 BLACK, WHITE = 4096, 65535  # the black level leaves room for noise below zero
 BYTES_A_VALUE = 100  # a worker's peak memory, for each sample of the burst and pixel of the crop
 OUR_FILE = re.compile(r"im_raw_\d+\.png|frame_\d+\.dng|flow\.npy|meta_info\.pkl")
@@ -50,6 +53,86 @@ def one_thread_each() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+@dataclass(frozen=True)
+class SetPlan:
+    """Which photo and which files each burst of a set has, and what goes into them."""
+
+    photos: Sequence[Path]
+    out: Path
+    options: Options
+    count: int
+    seed: int
+    flow: bool
+
+    @property
+    def is_challenge(self) -> bool:
+        return isinstance(self.options, ChallengeOptions)
+
+    def photo(self, number: int) -> Path:
+        return self.photos[number % len(self.photos)]
+
+    def folders(self, number: int) -> tuple[Path, Path]:
+        """Of the frames, and of the truth."""
+        name = str(number).zfill(max(MIN_DIGITS, len(str(self.count - 1))))
+        return self.out / "bursts" / name, self.out / "gt" / name
+
+    def files(self, number: int) -> list[Path]:
+        """In the order of `contents`."""
+        frames, truth = self.folders(number)
+        frame_names = [
+            frame_name(k) if self.is_challenge else f"frame_{k:02d}.dng" for k in range(self.options.frames)
+        ]
+        truth_names = [TRUTH_NAME, "meta_info.json"] + ["flow.npy"] * self.flow
+        return [frames / name for name in frame_names] + [truth / name for name in truth_names]
+
+    def contents(self, number: int) -> list[bytes]:
+        photo = self.photo(number)
+        burst = burst_from(read_rgb(photo), self.options, self.seed, number)
+        about = {
+            "version": FORMAT_VERSION,
+            "kind": "challenge" if self.is_challenge else "handheld",
+            "photo": photo.name,
+            "seed": self.seed,
+        }
+        contents = list(map(encode_linear, burst.frames) if self.is_challenge else encode_dngs(burst))
+        contents.append(encode_linear(burst.truth.transpose(2, 0, 1)))
+        contents.append(encode_json(about | burst.meta | {"options": self.options.model_dump()}))
+        if self.flow:
+            np.save(file := io.BytesIO(), burst.flow)
+            contents.append(file.getvalue())
+        return contents
+
+    def leftovers(self, number: int) -> list[Path]:
+        """Files of an earlier burst of this number, which would pass for part of the new one."""
+        found = {path for folder in self.folders(number) for path in folder.glob("*")}
+        return sorted(path for path in found.difference(self.files(number)) if OUR_FILE.fullmatch(path.name))
+
+
+def claim_burst(plan: SetPlan, number: int, outputs: Outputs) -> bool:
+    """Whether the burst is still to be made."""
+    wanted = outputs.wanted(plan.files(number), [plan.photo(number)])
+    if wanted and not outputs.overwrite and (old := plan.leftovers(number)):
+        raise FileError(
+            old[0], "belongs to another burst; pass --overwrite to replace that, or choose another --out"
+        )
+    return wanted
+
+
+def write_burst(plan: SetPlan, outputs: Outputs, number: int) -> None:
+    contents = plan.contents(number)
+    with ExitStack() as together:  # half of a burst must not pass for a short one
+        for target, content in zip(plan.files(number), contents):
+            with together.enter_context(outputs.open(target)) as part:
+                part.write(content)
+        for path in plan.leftovers(number):
+            path.unlink()
+
+
+def affordable_workers(options: Options, asked: int | None) -> int:
+    bytes_each = BYTES_A_VALUE * (options.samples + options.crop**2)
+    return min(asked or cores(), max(1, free_memory() // bytes_each))
+
+
 def write_set(
     photos: Sequence[Path],
     out: Path,
@@ -63,59 +146,15 @@ def write_set(
     reporter: Reporter = QUIET,
 ) -> int:
     """Write `count` bursts, from each photo in turn. Returns how many there are now."""
-    count = count or min(len(photos), DEFAULT_MAX_COUNT)
-    challenge = isinstance(options, ChallengeOptions)
-    frame_names = [frame_name(k) if challenge else f"frame_{k:02d}.dng" for k in range(options.frames)]
-    truth_names = [TRUTH_NAME, "meta_info.json", *(["flow.npy"] if flow else [])]
-    outputs = Outputs(out, photos[:count], (options, seed), overwrite)
-
-    def files(number: int) -> list[Path]:
-        name = f"{number:0{max(4, len(str(count - 1)))}d}"
-        return [out / "bursts" / name / n for n in frame_names] + [out / "gt" / name / n for n in truth_names]
-
-    def leftovers(targets: list[Path]) -> list[Path]:
-        """Files of an earlier burst of this number, which would pass for part of the new one."""
-        found = {path for target in (targets[0], targets[-1]) for path in target.parent.glob("*")}
-        return sorted(path for path in found.difference(targets) if OUR_FILE.fullmatch(path.name))
-
-    def claim(number: int) -> bool:
-        wanted = outputs.wanted(targets := files(number), [photos[number % len(photos)]])
-        if wanted and not overwrite and (old := leftovers(targets)):
-            raise FileError(
-                old[0], "belongs to another burst; pass --overwrite to replace that, or choose another --out"
-            )
-        return wanted
-
-    def make(number: int) -> None:
-        photo, targets = photos[number % len(photos)], files(number)
-        burst = burst_from(read_rgb(photo), options, seed, number)
-        about = {
-            "version": FORMAT_VERSION,
-            "kind": "challenge" if challenge else "handheld",
-            "photo": photo.name,
-            "seed": seed,
-        }
-        contents = [
-            *(map(encode_linear, burst.frames) if challenge else encode_dngs(burst)),
-            encode_linear(burst.truth.transpose(2, 0, 1)),
-            encode_json(about | burst.meta | {"options": options.model_dump()}),
-        ]
-        if flow:
-            np.save(file := io.BytesIO(), burst.flow)
-            contents.append(file.getvalue())
-        with ExitStack() as together:  # half of a burst must not pass for a short one
-            for target, content in zip(targets, contents):
-                with together.enter_context(outputs.open(target)) as part:
-                    part.write(content)
-            for path in leftovers(targets):
-                path.unlink()
-
-    wanted = [number for number in range(count) if claim(number)]
+    plan = SetPlan(photos, out, options, count or min(len(photos), DEFAULT_MAX_COUNT), seed, flow)
+    outputs = Outputs(out, photos[: plan.count], (options, seed), overwrite)
+    wanted = [number for number in range(plan.count) if claim_burst(plan, number, outputs)]
     outputs.note_skipped(reporter)
-    if older := set((out / "bursts").glob("[0-9]*")) - {files(number)[0].parent for number in range(count)}:
+    planned = {plan.folders(number)[0] for number in range(plan.count)}
+    if older := set((out / "bursts").glob("[0-9]*")) - planned:
         reporter.note(f"{len(older)} bursts of an earlier run stay in the set, from {min(older)} on")
-    workers = min(
-        workers or cores(), max(1, free_memory() // (BYTES_A_VALUE * (options.samples + options.crop**2)))
-    )
+
+    work, workers = partial(write_burst, plan, outputs), affordable_workers(options, workers)
     with one_thread_each():
-        return outputs.skipped + sum(1 for _ in run_batch("synthesising", make, wanted, reporter, workers))
+        written = list(run_batch("synthesising", work, wanted, reporter, workers))
+    return outputs.skipped + len(written)
