@@ -37,11 +37,11 @@ def copies(source, count):
     return predictions, bursts
 
 
-def synthetic_burst(folder):
-    (folder / "synthetic").mkdir()
+def challenge_burst(folder):
+    (folder / "challenge").mkdir()
     for file in find_bursts(DATA / "kodak-bursts")[0].files():
-        shutil.copyfile(file, folder / "synthetic" / file.name)
-    return folder / "synthetic"
+        shutil.copyfile(file, folder / "challenge" / file.name)
+    return folder / "challenge"
 
 
 def burstsr_crop(folder):
@@ -59,8 +59,8 @@ def burstsr_crop(folder):
 
 
 def cases(folder):
-    synthetic, real = synthetic_burst(folder), burstsr_crop(folder)
-    sets = {count: copies(synthetic, count) for count in (30, 300)}
+    challenge, real = challenge_burst(folder), burstsr_crop(folder)
+    sets = {count: copies(challenge, count) for count in (30, 300)}
     for count, (predictions, bursts) in sets.items():
         yield "score", f"{count} bursts", ["score", predictions, bursts]
     for count in (3, 30):

@@ -14,7 +14,7 @@ import cv2
 from skimage.data import astronaut
 from yardsticks import DATA, command
 
-from burstsr_cli.engine.training.recipe import load_recipe
+from burstsr_cli.engine.training.recipe_files import load_recipe
 
 
 def cases(folder):
@@ -53,7 +53,7 @@ def learn(folder, options):
 def throughput(folder, options):
     """Over the second half of a run, which leaves out compiling."""
     args = ("--data", DATA / "photos", "--out", folder, "--steps", 600, "--set", "validations=1")
-    command("train", "synthetic", *args, *options)
+    command("train", "challenge", *args, *options)
     with (folder / "log.csv").open() as file:
         rows = list(csv.DictReader(file))
     steps, seconds = (float(rows[-1][key]) - float(rows[len(rows) // 2][key]) for key in ("step", "seconds"))

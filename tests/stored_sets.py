@@ -55,7 +55,7 @@ def frame_of(image):
     return np.stack([cv2.resize(image[colour], None, fx=1 / 8, fy=1 / 8) for colour in (0, 1, 1, 2)])
 
 
-def synthetic_set(root, count=3, side=128, frames=2):
+def challenge_set(root, count=3, side=128, frames=2):
     """Also `pred/` beside it, where image i is off by (i + 1) / 128."""
     for index in range(count):
         name, truth = f"{index:04d}", np.round(scene(index, side) * 2**14)

@@ -10,7 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from stored_sets import IfdTag, Ratio, burstsr_burst, frame_of, scene, synthetic_set, write_pickle
+from stored_sets import IfdTag, Ratio, burstsr_burst, challenge_set, frame_of, scene, write_pickle
 
 from burstsr_cli.engine.burst.datasets import BurstDataset
 from burstsr_cli.engine.errors import FileError
@@ -24,28 +24,28 @@ def scratch(tmp_path_factory):
 
 
 @pytest.mark.parametrize("part", [".", "bursts", "gt", ".."])
-def test_a_synthetic_set_is_found_from_any_of_its_folders(tmp_path, part):
-    root = synthetic_set(tmp_path / "set [é]", frames=11)
+def test_a_challenge_set_is_found_from_any_of_its_folders(tmp_path, part):
+    root = challenge_set(tmp_path / "set [é]", frames=11)
     shutil.rmtree(tmp_path / "pred")
     (root / "bursts/0000/._im_raw_00.png").touch()
     (root / "bursts/__MACOSX").mkdir()
     (root / "bursts/0000/im_raw_02.png").rename(root / "bursts/0000/IM_RAW_2.PNG")
     bursts = find_bursts(root / part)
     assert [burst.name for burst in bursts] == ["0000", "0001", "0002"]
-    assert bursts[0].track == "synthetic"
+    assert bursts[0].track == "challenge"
     assert [path.name for path in bursts[0].frames[1:4]] == ["im_raw_01.png", "IM_RAW_2.PNG", "im_raw_03.png"]
     assert bursts[0].read().shape == (11, 4, 16, 16)
     assert np.allclose(bursts[1].read_truth(), scene(1), atol=1e-4)
 
 
 def test_one_burst_the_2021_layout_and_other_folders(tmp_path, monkeypatch):
-    root = synthetic_set(tmp_path / "set")
+    root = challenge_set(tmp_path / "set")
     monkeypatch.chdir(root / "bursts/0001")
     (single,) = find_bursts(type(root)("."))
     assert (single.name, single.truth) == ("0001", root / "gt/0001/im_rgb.png")
     old = shutil.copytree(root / "bursts", tmp_path / "syn_burst_val")
     assert [(burst.track, burst.truth, burst.colours()) for burst in find_bursts(old)] == [
-        ("synthetic", None, None)
+        ("challenge", None, None)
     ] * 3
     assert find_bursts(old.rename(tmp_path / "realworld_test_2022"))[0].track == "real"
     (tmp_path / "shots/canon").mkdir(parents=True)
@@ -58,7 +58,7 @@ def test_one_burst_the_2021_layout_and_other_folders(tmp_path, monkeypatch):
 
 
 def test_a_burst_that_lost_its_frames_is_not_dropped(tmp_path):
-    root = synthetic_set(tmp_path / "set")
+    root = challenge_set(tmp_path / "set")
     for frame in (root / "bursts/0001").iterdir():
         frame.unlink()
     shutil.rmtree(root / "gt")
@@ -67,7 +67,7 @@ def test_a_burst_that_lost_its_frames_is_not_dropped(tmp_path):
 
 
 def test_a_burst_that_lost_its_first_frame_does_not_take_the_second(tmp_path):
-    (synthetic_set(tmp_path / "set") / "bursts/0001/im_raw_00.png").unlink()
+    (challenge_set(tmp_path / "set") / "bursts/0001/im_raw_00.png").unlink()
     burstsr_burst(tmp_path / "val/0000", scene(0))
     shutil.rmtree(burstsr_burst(tmp_path / "val/0001", scene(1)) / "samsung_00")
     for name, lost in (("set", "im_raw_00"), ("val", "samsung_00")):
@@ -78,7 +78,7 @@ def test_a_burst_that_lost_its_first_frame_does_not_take_the_second(tmp_path):
 
 
 def test_colours_from_json(tmp_path):
-    root, matrix = synthetic_set(tmp_path / "set"), [[2, -1, 0], [0, 1, 0], [0, -1, 2]]
+    root, matrix = challenge_set(tmp_path / "set"), [[2, -1, 0], [0, 1, 0], [0, -1, 2]]
     fields = {"cam2rgb": matrix, "rgb_gain": 1.2, "red_gain": 2, "blue_gain": 1.5}
     (root / "gt/0000/meta_info.json").write_text(json.dumps(fields))
     colour = find_bursts(root)[0].colours()
@@ -99,7 +99,7 @@ def test_burstsr_levels_exposure_and_splits(tmp_path):
 
 
 def test_the_dataset_feeds_a_loader(tmp_path):
-    dataset = BurstDataset(synthetic_set(tmp_path / "set", frames=3), frames=2)
+    dataset = BurstDataset(challenge_set(tmp_path / "set", frames=3), frames=2)
     (batch,) = torch.utils.data.DataLoader(pickle.loads(pickle.dumps(dataset)), batch_size=3)
     assert batch["name"] == ["0000", "0001", "0002"]
     assert (batch["burst"].shape, batch["truth"].shape) == ((3, 2, 4, 16, 16), (3, 3, 128, 128))

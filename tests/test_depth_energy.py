@@ -13,7 +13,7 @@ from burstsr_cli.engine.depth.scenes import render_scene
 from burstsr_cli.engine.depth.sensor import Sensor
 from burstsr_cli.engine.depth.solver import Solver
 from burstsr_cli.engine.depth.survey import survey
-from burstsr_cli.engine.training.recipe import load_recipe
+from burstsr_cli.engine.training.recipe_files import load_recipe
 
 RECIPES = ["depth", "depth-deep", "depth-original"]
 

@@ -8,7 +8,7 @@ from burstsr_cli.engine.depth.scenes import render_scene
 from burstsr_cli.engine.depth.sensor import Sensor, draw_sensor
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.datasets.depth_pairs import read_pair_list
-from burstsr_cli.engine.training.recipe import load_recipe
+from burstsr_cli.engine.training.recipe_files import load_recipe
 from burstsr_cli.engine.training.tasks import depth as task
 
 QUICK = "--steps", 2, "--batch", 2, "--set", "crop=[32, 32]"

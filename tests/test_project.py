@@ -1,30 +1,40 @@
 """The project's own rules: imports run one way, start-up stays light, and the manual's examples work."""
 
 import ast
+import graphlib
+import math
+import os
+import pkgutil
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
+from burstsr_cli import engine
+
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "burstsr_cli"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-TASKS = ("burst", "depth", "calib", "downloads")
 
 
-def layer(module):
-    """Higher may import lower, and a task only itself."""
-    parts = [*module.split("."), "", "", ""]
-    if parts[1] != "engine":
-        return (4 if parts[1] not in ("", "__version__") else 0), ""
-    if parts[2] in TASKS:
-        return 2, parts[2]
-    return {"training": 3, "colour": int(parts[3] != "pipeline")}.get(parts[2], 0), ""
+# From the bottom up. A part may import those of earlier rows, and none of its own row.
+LAYERS = {
+    "burstsr_cli.engine": [
+        "errors", "reporting", "runtime", "storage", "formats", "reports", "colour",
+        "burst depth calib downloads", "training",
+    ],
+    "burstsr_cli.engine.burst": [
+        "model", "motion", "merge", "sources", "synthesis scoring", "jobs", "aligned flow datasets",
+    ],
+    "burstsr_cli": ["__version__", "engine", "terminal", "commands", "main", "__main__"],
+}  # fmt: skip
 
 
 def imports(path):
+    """Every name that a file imports, also inside functions and for type checkers."""
     for node in ast.walk(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -33,17 +43,66 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+def project_imports():
+    """Pairs of a module and a name that it imports."""
+    for path in PACKAGE.rglob("*.py"):
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        yield from ((module, name) for name in imports(path))
+
+
+def import_faults(pairs):
+    """An import ties two parts of the innermost package that holds both its ends: modules, or packages."""
+    faults, needs = [], defaultdict(set)
+    for module, name in pairs:
+        if module.startswith("burstsr_cli.engine.") and name.split(".")[0] in ("typer", "rich"):
+            faults.append(f"{module} imports {name}")
+        own, other = module.split("."), name.split(".")
+        depth = len(os.path.commonprefix([own, other]))
+        if depth in (0, len(own), len(other)):
+            continue
+        package = ".".join(own[:depth])
+        rows = {part: row for row, parts in enumerate(LAYERS.get(package, [])) for part in parts.split()}
+        if rows and not rows.get(other[depth], math.inf) < rows.get(own[depth], -math.inf):
+            faults.append(f"{module} imports {name}")
+        is_module = any(ROOT.joinpath(*other[:depth]).glob(f"{other[depth]}*"))
+        needs[f"{package}.{own[depth]}"].add(f"{package}.{other[depth] if is_module else '__init__'}")
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError as error:
+        faults.append(f"a circle: {' <- '.join(error.args[1])}")
+    return faults
+
+
 def test_imports_run_one_way():
-    wrong = []
-    for path in (PACKAGE / "engine").rglob("*.py"):
-        own = layer(".".join(path.relative_to(ROOT).with_suffix("").parts))
-        for name in imports(path):
-            ours = name.startswith("burstsr_cli.")
-            if name.split(".")[0] in ("typer", "rich") or (
-                ours and layer(name) != own and layer(name)[0] >= own[0]
-            ):
-                wrong.append(f"{path.relative_to(ROOT)} imports {name}")
-    assert not wrong
+    assert import_faults(project_imports()) == []
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("formats.images", "colour.grey.anything"),
+        ("depth.batch", "calib.camera.Camera"),
+        ("burst.model.network", "burst.motion.affine.align"),
+        ("training.recipe", "training.tasks.TASKS"),
+    ],
+)
+def test_a_wrong_import_is_noticed(module, name):
+    planted = (f"burstsr_cli.engine.{module}", f"burstsr_cli.engine.{name}")
+    assert import_faults(
+        [planted, ("burstsr_cli.engine.training.tasks.wb", "burstsr_cli.engine.training.recipe.Recipe")]
+    )
+
+
+def test_type_checkers_see_every_name_of_the_library():
+    stub = {name.rpartition(".")[2]: name for name in imports(PACKAGE / "engine" / "__init__.pyi")}
+    assert dir(engine) == sorted(stub)
+    assert all(getattr(engine, name) is pkgutil.resolve_name(home) for name, home in stub.items())
+    assert (PACKAGE / "py.typed").exists()
+
+
+def test_the_library_is_imported_lazily():
+    code = "import sys, burstsr_cli.engine as e; dir(e); e.UsageError; sys.exit('numpy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.parametrize("args", [["--help"], ["infer", "--help"], ["config"]])

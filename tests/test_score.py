@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
-from stored_sets import burstsr_burst, scene, synthetic_set, write_png
+from stored_sets import burstsr_burst, challenge_set, scene, write_png
 
 from burstsr_cli.engine.burst.scoring.protocols import score
 from burstsr_cli.engine.errors import UsageError
@@ -21,7 +21,7 @@ EXPECTED = [-20 * np.log10(offset / 128) for offset in (1, 2, 3)]
 
 @pytest.fixture
 def pair(tmp_path):
-    return tmp_path / "pred", synthetic_set(tmp_path / "set")
+    return tmp_path / "pred", challenge_set(tmp_path / "set")
 
 
 @pytest.fixture
@@ -153,7 +153,7 @@ def test_the_report_holds_its_pictures_and_only_replaces_itself(cli, pair, tmp_p
     assert "is an input" in cli("score", *pair, "--csv", pair[0] / "0000.png", "--overwrite", code=1).err
 
 
-def test_the_synthetic_track_does_without_torch(pair, tmp_path):
+def test_the_challenge_track_does_without_torch(pair, tmp_path):
     command = [
         sys.executable,
         "-X",

@@ -6,7 +6,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from stored_sets import burstsr_burst, scene, synthetic_set, write_png
+from stored_sets import burstsr_burst, challenge_set, scene, write_png
 
 from burstsr_cli.engine.burst.jobs.merge_log import record_merge
 from burstsr_cli.engine.burst.scoring import submission
@@ -15,7 +15,7 @@ from burstsr_cli.engine.storage.settings import Settings, save_settings
 
 @pytest.fixture
 def args(tmp_path):
-    return "submit", tmp_path / "pred", "--zip", "--bursts", synthetic_set(tmp_path / "set")
+    return "submit", tmp_path / "pred", "--zip", "--bursts", challenge_set(tmp_path / "set")
 
 
 def test_the_archive_is_flat_and_holds_the_predictions_only(cli, args, tmp_path):
@@ -58,7 +58,7 @@ def test_an_official_set_is_known_by_its_count(cli, tmp_path):
     last = shutil.copy(first, first.with_stem("0300"))
     assert "missing: 0299.png" in cli("submit", first.parent, "--zip", code=1).err
     last.rename(first.with_stem("0299"))
-    assert "synthetic validation" in cli("submit", first.parent, "--zip", "--out", tmp_path / "s.zip").out
+    assert "challenge validation" in cli("submit", first.parent, "--zip", "--out", tmp_path / "s.zip").out
     with zipfile.ZipFile(tmp_path / "s.zip") as archive:
         assert len(archive.namelist()) == 300
 
@@ -83,13 +83,13 @@ def test_the_last_merge_gives_the_folder_and_the_time(cli, args, tmp_path):
     assert "Time per burst" not in cli(*args, "--overwrite").out
 
 
-@pytest.mark.parametrize("track", ["synthetic", "real"])
+@pytest.mark.parametrize("track", ["challenge", "real"])
 def test_from_infer_to_score_and_archive(cli, tmp_path, track):
     bursts = tmp_path / "set"
     if track == "real":
         burstsr_burst(bursts / "0001_0000", scene(0), scene(0))
     else:
-        synthetic_set(bursts, count=1)
+        challenge_set(bursts, count=1)
     cli("infer", bursts, "--out", tmp_path / "merged", "--model", "baseline", "--preview")
     run = cli("score", "--track", track, tmp_path / "merged", bursts, "--json")
     assert 28 < json.loads(run.out)["mean"] < 40 and not run.err

@@ -26,12 +26,13 @@ from burstsr_cli.engine.training import loop, run_folder
 from burstsr_cli.engine.training.data.pool import Pool, set_aside
 from burstsr_cli.engine.training.data.views import load_patch, random_views
 from burstsr_cli.engine.training.optimiser import orthogonalise
-from burstsr_cli.engine.training.recipe import SHIPPED, Recipe, load_recipe
+from burstsr_cli.engine.training.recipe import Recipe
+from burstsr_cli.engine.training.recipe_files import SHIPPED, load_recipe
 from burstsr_cli.engine.training.step import STEPS_BEFORE_CAPTURE, Replayed
 from burstsr_cli.engine.training.tasks.real import prepare
 
 TINY = """
-extends: synthetic
+extends: challenge
 data: photos
 steps: 4
 batch: 2
@@ -275,7 +276,7 @@ def test_shipped_recipes_load_and_a_budget_replaces_theirs():
 def test_pool_is_bounded_repeatable_and_apart_from_validation(count, batch, step):
     items, held = set_aside({str(n): [n] for n in range(count)}, int, 8, QUIET)
     assert sorted(items + held) == list(range(count)) and items and held
-    recipe = Recipe(task="synthetic", batch=batch)
+    recipe = Recipe(task="challenge", batch=batch)
     walked, fresh = (Pool(items, lambda item, rng: (item, rng.random()), 16, recipe, QUIET) for _ in range(2))
     walked.draw(max(0, step - 1), np.random.default_rng(0))
     assert walked.draw(step, np.random.default_rng(1)) == fresh.draw(step, np.random.default_rng(1))

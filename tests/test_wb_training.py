@@ -16,7 +16,7 @@ from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.datasets.illuminant_sets import read_labels
 from burstsr_cli.engine.formats.weights import read_weights
 from burstsr_cli.engine.training.data.wb_patches import Augmentation, make_patches
-from burstsr_cli.engine.training.recipe import load_recipe
+from burstsr_cli.engine.training.recipe_files import load_recipe
 from burstsr_cli.engine.training.tasks.wb import split
 
 

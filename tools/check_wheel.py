@@ -60,6 +60,11 @@ def check(folder: Path, from_git: bool) -> None:
         package = next(folder.glob("*.whl"))
     run(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", package)
 
+    if not all(
+        any(folder.glob(f"venv/**/burstsr_cli/{name}")) for name in ("py.typed", "engine/__init__.pyi")
+    ):
+        sys.exit("the package lacks the files that type checkers need")
+
     (folder / "hooks").mkdir()
     (folder / "hooks" / "sitecustomize.py").write_text(OFFLINE)
     (folder / "inputs.py").write_text(INPUTS)

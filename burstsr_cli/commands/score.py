@@ -10,6 +10,7 @@ import typer
 from burstsr_cli import terminal
 from burstsr_cli.commands.options import Csv, Device, Json, Overwrite
 from burstsr_cli.engine.errors import UsageError
+from burstsr_cli.engine.storage.spellings import own_name
 
 if TYPE_CHECKING:
     from burstsr_cli.engine.reports.sheet import ScoreSheet
@@ -19,10 +20,16 @@ WORST_IN_TABLE, WORST_IN_REPORT = 5, 24
 
 
 class Track(StrEnum):
-    synthetic = "synthetic"
+    challenge = "challenge"
     real = "real"
     wb = "wb"
     depth = "depth"
+
+
+def parse_track(text: str) -> Track:
+    if (name := own_name(text.lower())) not in list(Track):
+        raise typer.BadParameter(f"'{text}' is not one of {', '.join(Track)}")
+    return Track(name)
 
 
 def score(
@@ -31,7 +38,15 @@ def score(
         typer.Argument(metavar="PRED", help="The predictions. --track wb takes one for each fold."),
     ],
     truth: Annotated[Path, typer.Argument(metavar="GT", help="The truth: a path, or a name in the config.")],
-    track: Annotated[Track, typer.Option(case_sensitive=False, help="What to measure.")] = Track.synthetic,
+    track: Annotated[
+        Track,
+        typer.Option(
+            parser=parse_track,
+            metavar=f"<{'|'.join(Track)}>",
+            help="What to measure.",
+            autocompletion=lambda: list(Track),
+        ),
+    ] = Track.challenge,
     json: Json = False,
     csv: Csv = None,
     report: Annotated[Path | None, typer.Option(help="Also write one self-contained HTML page.")] = None,
@@ -66,7 +81,7 @@ def score(
 ) -> None:
     """Score predictions against their truth.
 
-    The synthetic track measures PSNR and SSIM, and the real track does so after aligning. wb measures the
+    The challenge track measures PSNR and SSIM, and the real track does so after aligning. wb measures the
     angular error of illuminants, and depth the error of depth maps.
 
     \b
@@ -76,8 +91,8 @@ def score(
     """
     for option, given, tracks in (
         ("more than one PRED", len(predictions) > 1, [Track.wb]),
-        ("--border", border is not None, [Track.synthetic, Track.real]),
-        ("--bursts", bursts, [Track.synthetic, Track.real]),
+        ("--border", border is not None, [Track.challenge, Track.real]),
+        ("--bursts", bursts, [Track.challenge, Track.real]),
         ("--flow", flow, [Track.real]),
         ("--white-balanced", white_balanced, [Track.real]),
         ("--units", units, [Track.depth]),

@@ -75,14 +75,14 @@ def train(
     Examples:
       burstsr train small --data photos/ --out runs/first --minutes 10
       burstsr train handheld --data photos/ --init handheld-x2 --rate 3e-4 --steps 2000
-      torchrun --nproc-per-node 8 --no-python burstsr train synthetic --data zurich --out runs/big
+      torchrun --nproc-per-node 8 --no-python burstsr train challenge --data zurich --out runs/big
     """
     from burstsr_cli.engine.burst.model.custom import import_factory
     from burstsr_cli.engine.reporting import Reporter
     from burstsr_cli.engine.storage.folders import user_folder
     from burstsr_cli.engine.training import runs
     from burstsr_cli.engine.training.processes import is_writer
-    from burstsr_cli.engine.training.recipe import parse_setting
+    from burstsr_cli.engine.training.recipe_files import parse_setting
 
     named = {"steps": steps, "minutes": minutes, "batch": batch, "rate": rate, "init": init, "fold": fold}
     given = {**named, "seed": seed, "data": list(map(str, data)) if data else None}

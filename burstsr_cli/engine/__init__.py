@@ -1,13 +1,13 @@
 """The library under the commands: one call per task, on numpy arrays.
 
 It knows nothing of the terminal, and reports through a `Reporter`. Each name is imported on first use, so
-that a task which needs no torch does not wait for it.
+that a task which needs no torch does not wait for it. Type checkers read `__init__.pyi` instead.
 """
 
 import importlib
 from typing import Any
 
-HOMES = {
+_HOMES = {
     "burst.merge.api": ["merge"],
     "burst.synthesis.single": ["synthesise", "SyntheticBursts"],
     "burst.scoring.protocols": ["score", "UndefinedScore"],
@@ -21,11 +21,15 @@ HOMES = {
     "errors": ["BurstsrError", "FileError", "UsageError"],
     "reporting": ["Reporter"],
 }
-__all__ = [name for names in HOMES.values() for name in names]
+__all__ = [name for names in _HOMES.values() for name in names]
 
 
 def __getattr__(name: str) -> Any:
-    for home, names in HOMES.items():
+    for home, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"{__name__}.{home}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -19,7 +19,7 @@ class BurstItem(TypedDict):
 
 
 class BurstDataset(Dataset[BurstItem]):
-    """A synthetic set, BurstSR or RealBSR-RAW, from a folder or a name in the config.
+    """A challenge set, BurstSR or RealBSR-RAW, from a folder or a name in the config.
 
     `split` chooses under a root that has several. `frames` keeps only the first so many of each burst.
     `bursts[i].colours()` gives an item's white balance and colour matrix.

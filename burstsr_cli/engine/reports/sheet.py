@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from burstsr_cli.engine.storage.spellings import stored_name
+
 MAX_DB = 100.0
 
 
@@ -34,7 +36,7 @@ class Column:
 
 @dataclass(frozen=True)
 class ScoreSheet:
-    track: Literal["synthetic", "real", "wb", "depth"]
+    track: Literal["challenge", "real", "wb", "depth"]
     space: str  # what was compared, as a phrase: "linear camera RGB, peak 1, 40 px border left out"
     columns: Sequence[Column]  # the first is the metric
     images: Mapping[str, Sequence[float]]  # by name, a finite value for each column; at least one image
@@ -73,7 +75,7 @@ class ScoreSheet:
             return {column.key: float(value) for column, value in zip(self.columns, values)}
 
         return {
-            "track": self.track,
+            "track": stored_name(self.track),
             "metric": self.metric.key,
             "unit": self.metric.unit,
             "space": self.space,

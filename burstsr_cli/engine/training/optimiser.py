@@ -40,7 +40,8 @@ class Muon(torch.optim.Optimizer):
             update = orthogonalise(grad.lerp(state["momentum"].lerp_(grad, 1 - MOMENTUM), MOMENTUM))
             update = update.view(-1, *weights[0].shape) * (0.2 * grad.shape[-1] ** 0.5)  # as large as Adam's
             new = torch.stack(weights) * (1 - rate * group["weight_decay"]) - rate * update
-            torch._foreach_copy_(weights, list(new))
+            for weight, values in zip(weights, new):
+                weight.copy_(values)
 
 
 class Optimiser:

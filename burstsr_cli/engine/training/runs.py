@@ -15,7 +15,8 @@ from burstsr_cli.engine.storage.model_files import read_model
 from burstsr_cli.engine.storage.settings import find_dataset
 from burstsr_cli.engine.training.loop import Loop
 from burstsr_cli.engine.training.processes import is_writer, process_group, wait_for_all
-from burstsr_cli.engine.training.recipe import BUDGET, Recipe, load_recipe
+from burstsr_cli.engine.training.recipe import BUDGET, Recipe
+from burstsr_cli.engine.training.recipe_files import load_recipe
 from burstsr_cli.engine.training.run_folder import Progress, RunFolder
 from burstsr_cli.engine.training.task import Setup
 from burstsr_cli.engine.training.tasks import task_class
@@ -58,7 +59,7 @@ def train_one(
     """Returns how the run went, the validation score's name, and the test errors."""
     task_type = task_class(recipe.task)
     if network and task_type.kind != "burst":
-        raise UsageError("--network is for the burst tasks: synthetic, handheld and real")
+        raise UsageError("--network is for the burst tasks: challenge, handheld and real")
     fresh = not run.state.exists()
     start = recipe.init if fresh else run.last
     init = None if start == "none" else read_model(start, task_type.kind)

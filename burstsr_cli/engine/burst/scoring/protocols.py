@@ -44,9 +44,9 @@ def named_columns(key: str, title: str) -> list[Column]:
 
 
 class Protocol:
-    """The synthetic track's rules: compare pixel by pixel."""
+    """The challenge track's rules: compare pixel by pixel."""
 
-    track: Literal["synthetic", "real"] = "synthetic"
+    track: Literal["challenge", "real"] = "challenge"
 
     def __init__(self, border: int = BORDER):
         self.border = border

@@ -26,8 +26,8 @@ class OfficialSet:
 
 
 OFFICIAL_SETS = {
-    300: OfficialSet("the synthetic validation set", 384),
-    500: OfficialSet("the synthetic test set", 384),
+    300: OfficialSet("the challenge validation set", 384),
+    500: OfficialSet("the challenge test set", 384),
     882: OfficialSet("the BurstSR validation set", 640, "burstsr-val"),
     639: OfficialSet("the BurstSR test set", 640, "burstsr-test"),
 }

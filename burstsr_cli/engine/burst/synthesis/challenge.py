@@ -1,4 +1,4 @@
-"""The bursts of the NTIRE synthetic track (Bhat et al. 2021).
+"""The bursts of the challenge track (NTIRE's track 1; Bhat et al. 2021).
 
 Its generator warps whole 8-bit pictures, then drops most of their pixels. We compute only those that stay.
 """

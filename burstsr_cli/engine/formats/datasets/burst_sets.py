@@ -1,4 +1,4 @@
-"""Data sets of bursts in PNG files: NTIRE's synthetic ones, BurstSR and RealBSR-RAW."""
+"""Data sets of bursts in PNG files: NTIRE's challenge ones, BurstSR and RealBSR-RAW."""
 
 import re
 from collections.abc import Iterable
@@ -96,13 +96,13 @@ class StoredBurst:
     truth: Path | None = None
 
     @property
-    def track(self) -> Literal["synthetic", "real"]:
+    def track(self) -> Literal["challenge", "real"]:
         images = (*self.frames[:1], self.truth)
         if any(path and SENSOR_COUNTS.fullmatch(path.name) for path in images):
             return "real"
-        # The real test set of 2022 is stored like a synthetic one, so only its name tells.
+        # The real test set of 2022 is stored like a challenge one, so only its name tells.
         above = self.folder.absolute().parts[-3:-1]
-        return "real" if not self.truth and any(map(REAL_TEST_2022.fullmatch, above)) else "synthetic"
+        return "real" if not self.truth and any(map(REAL_TEST_2022.fullmatch, above)) else "challenge"
 
     def read(self, count: int | None = None) -> np.ndarray:
         """The first `count` frames (default: all): float32 (N, 4, h, w), linear R, G, G, B.
@@ -209,5 +209,5 @@ def find_bursts(path: Path, split: str = "val") -> list[StoredBurst]:
 
 def require_bursts(path: Path, split: str = "val") -> list[StoredBurst]:
     if not (bursts := find_bursts(path, split)):
-        raise FileError(path, "holds no bursts in the layout of the synthetic sets, BurstSR or RealBSR-RAW")
+        raise FileError(path, "holds no bursts in the layout of the challenge sets, BurstSR or RealBSR-RAW")
     return bursts

@@ -1,4 +1,4 @@
-"""The NTIRE synthetic track's files: 16-bit PNGs holding value x 2^14, in OpenCV's channel order."""
+"""The challenge track's files: 16-bit PNGs holding value x 2^14, in OpenCV's channel order."""
 
 import re
 from collections.abc import Sequence

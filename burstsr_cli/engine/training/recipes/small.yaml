@@ -1,5 +1,5 @@
-# A narrow network for the synthetic track, which learns in ten minutes on a laptop's CPU.
-extends: synthetic
+# A narrow network for the challenge track, which learns in ten minutes on a laptop's CPU.
+extends: challenge
 minutes: 10
 batch: 4
 validations: 5

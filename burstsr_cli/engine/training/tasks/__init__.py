@@ -1,13 +1,11 @@
 """The tasks that a recipe can name. Each is imported only when it is trained."""
 
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from burstsr_cli.engine.training.task import Task
+from burstsr_cli.engine.training.task import Task
 
 TASKS = {
-    "synthetic": "simulated:SyntheticTask",
+    "challenge": "simulated:ChallengeTask",
     "handheld": "simulated:HandheldTask",
     "real": "real:RealTask",
     "wb": "wb:WbTask",
@@ -15,5 +13,5 @@ TASKS = {
 }
 
 
-def task_class(name: str) -> "type[Task]":
+def task_class(name: str) -> type[Task]:
     return resolve_name(f"{__name__}.{TASKS[name]}")

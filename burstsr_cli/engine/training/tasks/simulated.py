@@ -1,4 +1,4 @@
-"""The `synthetic` and `handheld` tasks: bursts are made from photos on the training device, at every step."""
+"""The `challenge` and `handheld` tasks: bursts are made from photos on the training device, at every step."""
 
 from pathlib import Path
 from statistics import fmean
@@ -44,7 +44,7 @@ class SimulatedRecipe(BurstRecipe):
     lettering_share: float = Field(0.13, ge=0, le=1)  # of photos, with signs drawn on them
 
 
-class SyntheticRecipe(SimulatedRecipe):
+class ChallengeRecipe(SimulatedRecipe):
     synthesis: ChallengeOptions = Field({}, validate_default=True)
     true_motion: bool = False  # in training; validation always estimates it
 
@@ -147,10 +147,10 @@ class SimulatedTask(BurstTask):
         return comparison(*self.shown)
 
 
-class SyntheticTask(SimulatedTask):
-    recipe_type = SyntheticRecipe
+class ChallengeTask(SimulatedTask):
+    recipe_type = ChallengeRecipe
     phase = 0.0
-    recipe: SyntheticRecipe
+    recipe: ChallengeRecipe
 
     def estimates_motion(self) -> bool:
         return not (self.recipe.true_motion and self.model.training)

@@ -1,5 +1,5 @@
-# challenge-x4: the NTIRE synthetic track's model, from scratch. For a GPU.
-task: synthetic
+# challenge-x4: the model for NTIRE's challenge track, from scratch. For a GPU.
+task: challenge
 steps: 38720
 batch: 32
 optimiser: muon

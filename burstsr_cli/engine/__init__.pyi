@@ -1,0 +1,22 @@
+# The names of `__init__.py`, for type checkers and editors.
+from burstsr_cli.engine.burst.datasets import BurstDataset as BurstDataset
+from burstsr_cli.engine.burst.merge.api import merge as merge
+from burstsr_cli.engine.burst.scoring.protocols import UndefinedScore as UndefinedScore
+from burstsr_cli.engine.burst.scoring.protocols import score as score
+from burstsr_cli.engine.burst.synthesis.single import SyntheticBursts as SyntheticBursts
+from burstsr_cli.engine.burst.synthesis.single import synthesise as synthesise
+from burstsr_cli.engine.calib.camera import Camera as Camera
+from burstsr_cli.engine.calib.perception import distortion_measure as distortion_measure
+from burstsr_cli.engine.calib.perception import hfov_measure as hfov_measure
+from burstsr_cli.engine.calib.perception import measure as measure
+from burstsr_cli.engine.calib.perception import pitch_measure as pitch_measure
+from burstsr_cli.engine.calib.perception import roll_measure as roll_measure
+from burstsr_cli.engine.calib.rendering import crop as crop
+from burstsr_cli.engine.colour.balancing import balance as balance
+from burstsr_cli.engine.depth.denoising import denoise as denoise
+from burstsr_cli.engine.errors import BurstsrError as BurstsrError
+from burstsr_cli.engine.errors import FileError as FileError
+from burstsr_cli.engine.errors import UsageError as UsageError
+from burstsr_cli.engine.formats.camera.pipeline import Colour as Colour
+from burstsr_cli.engine.formats.camera.pipeline import develop as develop
+from burstsr_cli.engine.reporting import Reporter as Reporter
