@@ -1,4 +1,4 @@
-"""The synthetic track: quality, repeating patterns and speed.
+"""The challenge track: quality, repeating patterns and speed.
 
 usage: challenge.py quality | speed | patterns [FOLDER OF PHOTOS]
 """
@@ -37,7 +37,7 @@ def quality():
 def patterns(folder=None):
     """How far below true motion each burst scores: with our motion, and with the plain search alone."""
     photos = list(map(read_rgb, sorted(Path(folder).iterdir())) if folder else map(draw_pattern, range(40)))
-    network = load_model("synthetic", device="cpu").network
+    network = load_model("challenge", device="cpu").network
 
     def gaps(index):
         generator = seeded(11, index)

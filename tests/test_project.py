@@ -3,12 +3,12 @@
 import ast
 import graphlib
 import math
-import os
 import pkgutil
 import re
 import subprocess
 import sys
 from collections import defaultdict
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -57,7 +57,7 @@ def import_faults(pairs):
         if module.startswith("burstsr_cli.engine.") and name.split(".")[0] in ("typer", "rich"):
             faults.append(f"{module} imports {name}")
         own, other = module.split("."), name.split(".")
-        depth = len(os.path.commonprefix([own, other]))
+        depth = len(list(takewhile(lambda parts: parts[0] == parts[1], zip(own, other))))
         if depth in (0, len(own), len(other)):
             continue
         package = ".".join(own[:depth])

@@ -26,7 +26,7 @@ def known_keys() -> list[str]:
 Key = Annotated[
     str,
     typer.Argument(
-        help="datasets.NAME, or checkpoints.synthetic, .real, .handheld, .wb, .depth or .pwcnet.",
+        help="datasets.NAME, or checkpoints.challenge, .real, .handheld, .wb, .depth or .pwcnet.",
         autocompletion=known_keys,
     ),
 ]
@@ -66,10 +66,9 @@ def get(key: Key) -> None:
 
     Example: burstsr config get datasets.zurich
     """
-    from burstsr_cli.engine.storage.config_keys import all_values, split_key
+    from burstsr_cli.engine.storage.config_keys import value_of
 
-    split_key(key)
-    if (value := all_values().get(key)) is None:
+    if (value := value_of(key)) is None:
         raise BurstsrError(f"'{key}' is not set")
     terminal.say(value)
 
@@ -80,7 +79,7 @@ def set_key(
 ) -> None:
     """Name a data set, or choose a default checkpoint.
 
-    Example: burstsr config set checkpoints.synthetic runs/mine
+    Example: burstsr config set checkpoints.challenge runs/mine
     """
     from burstsr_cli.engine.storage.config_keys import store, stored_form
 
@@ -95,7 +94,7 @@ def set_key(
 def unset(key: Key) -> None:
     """Remove a key. The files that it named stay.
 
-    Example: burstsr config unset checkpoints.synthetic
+    Example: burstsr config unset checkpoints.challenge
     """
     from burstsr_cli.engine.storage.config_keys import store
 

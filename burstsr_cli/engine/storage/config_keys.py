@@ -12,12 +12,15 @@ from burstsr_cli.engine.storage.settings import (
     load_settings,
     save_settings,
 )
+from burstsr_cli.engine.storage.spellings import own_name
 
 
 def split_key(key: str) -> tuple[str, str]:
     section, _, name = key.partition(".")
-    if (section == "datasets" and name) or (section == "checkpoints" and name in get_args(Role)):
+    if section == "datasets" and name:
         return section, name
+    if section == "checkpoints" and own_name(name) in get_args(Role):
+        return section, own_name(name)
     raise UsageError(f"unknown key '{key}': use datasets.NAME, or checkpoints.{'|'.join(get_args(Role))}")
 
 
@@ -26,9 +29,14 @@ def all_values() -> dict[str, str]:
     return {f"{section}.{name}": value for section in sections for name, value in sections[section].items()}
 
 
+def value_of(key: str) -> str | None:
+    section, name = split_key(key)
+    return getattr(load_settings(), section).get(name)
+
+
 def existing_path(key: str) -> Path | None:
     """What the key points to, if it is set and still there."""
-    value = all_values().get(key)
+    value = value_of(key)
     return configured_path(value) if value and configured_path(value).exists() else None
 
 

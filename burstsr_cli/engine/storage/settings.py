@@ -2,20 +2,24 @@
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, PlainSerializer
 
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.storage.documents import Strict, encode_yaml, read_yaml, validate
 from burstsr_cli.engine.storage.folders import user_folder
 from burstsr_cli.engine.storage.outputs import write_atomic
+from burstsr_cli.engine.storage.spellings import own_name, stored_name
 
-Role = Literal["synthetic", "real", "handheld", "wb", "depth", "pwcnet"]
+Role = Literal["challenge", "real", "handheld", "wb", "depth", "pwcnet"]
+StoredRole = Annotated[Role, BeforeValidator(own_name), PlainSerializer(stored_name)]
 
 
 class Settings(Strict):
     version: Literal[1] = 1
     datasets: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
-    checkpoints: dict[Role, str] = {}  # noqa: RUF012
+    checkpoints: dict[StoredRole, str] = {}  # noqa: RUF012
 
 
 def config_path() -> Path:

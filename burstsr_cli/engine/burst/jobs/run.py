@@ -32,7 +32,7 @@ def stored_bursts(paths: Sequence[Path]) -> list[StoredBurst]:
         )
     bursts = list({burst.folder.resolve(): burst for some in found for burst in some}.values())
     if len({burst.track for burst in bursts if burst.frames}) > 1:
-        raise UsageError("the inputs mix the synthetic and the real track; merge each by itself")
+        raise UsageError("the inputs mix the challenge and the real track; merge each by itself")
     if len({burst.name.casefold() for burst in bursts}) < len(bursts):
         names = distinct_names([burst.folder for burst in bursts])
         return [replace(burst, name=name) for burst, name in zip(bursts, names)]

@@ -1,4 +1,4 @@
-"""Merging data sets of PNG bursts, on the synthetic and the real track."""
+"""Merging data sets of PNG bursts, on the challenge and the real track."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ class SetJob(MergeJob[StoredBurst]):
             raise FileError(burst.folder, str(error)) from error
 
     def merge(self, bursts: Sequence[StoredBurst], planes: Tensor) -> Sequence[Tensor]:
-        if self.role == "synthetic" or not self.model.ours:
+        if self.role == "challenge" or not self.model.ours:
             count = max(1, working_memory(self.model.device) // BYTES_A_SAMPLE // planes[0].numel())
             return [
                 x for batch in planes.split(count) for x in merge_challenge(self.model, batch, self.scale)
@@ -95,7 +95,7 @@ class SetJob(MergeJob[StoredBurst]):
             raise UsageError(
                 "DNG output, --crop, --wb and --soften are for camera RAW files, not for PNG bursts"
             )
-        size = GPU_BATCH if self.model.device.type != "cpu" and self.role == "synthetic" else 1
+        size = GPU_BATCH if self.model.device.type != "cpu" and self.role == "challenge" else 1
         batches = [self.todo[start : start + size] for start in range(0, len(self.todo), size)]
         outcomes = chain.from_iterable(compute_map(self.work, batches, self.model.device))
         done = len(list(successes("merging", self.todo, outcomes, self.reporter)))

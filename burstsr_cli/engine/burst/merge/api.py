@@ -86,6 +86,6 @@ def merge(
         raise UsageError("challenge bursts are RGGB, with even sides")
     burst = reference_first(planes_of(mosaics), reference)[None]
     image = merge_challenge(
-        load_model("synthetic", model, device), burst, scale or CHALLENGE_SCALE, graph=True
+        load_model("challenge", model, device), burst, scale or CHALLENGE_SCALE, graph=True
     )
     return image[0].permute(1, 2, 0).numpy()

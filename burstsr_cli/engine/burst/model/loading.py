@@ -18,7 +18,7 @@ from burstsr_cli.engine.storage.outputs import stamp
 from burstsr_cli.engine.storage.settings import Role
 
 BASELINE = "baseline"
-BUNDLED_FOR = {"synthetic": "challenge-x4", "real": "handheld-x2", "handheld": "handheld-x2"}
+BUNDLED_FOR = {"challenge": "challenge-x4", "real": "handheld-x2", "handheld": "handheld-x2"}
 
 
 class Baseline(nn.Module):
