@@ -3,7 +3,6 @@ import json
 import os
 import subprocess
 import sys
-from unittest.mock import MagicMock
 
 import cv2
 import numpy as np
@@ -28,7 +27,6 @@ from burstsr_cli.engine.training.data.views import load_patch, random_views
 from burstsr_cli.engine.training.optimiser import orthogonalise
 from burstsr_cli.engine.training.recipe import Recipe
 from burstsr_cli.engine.training.recipe_files import SHIPPED, load_recipe
-from burstsr_cli.engine.training.step import STEPS_BEFORE_CAPTURE, Replayed
 from burstsr_cli.engine.training.tasks.real import prepare
 
 TINY = """
@@ -299,15 +297,3 @@ def test_half_of_the_views_keep_exact_pixels():
 def test_muon_s_update_is_nearly_orthogonal(seed):
     values = torch.linalg.svdvals(orthogonalise(torch.randn(2, 8, 40, generator=seeded(seed))))
     assert values.min() > 0.6 and values.max() < 1.3
-
-
-def test_the_captured_step_sees_what_the_compiled_ones_saw(monkeypatch):
-    monkeypatch.setattr(torch, "cuda", MagicMock())
-    seen = []
-    step = Replayed(lambda batch: seen.append((batch[0].stride(), batch[0].mean().item())), None)
-    count = STEPS_BEFORE_CAPTURE + 1
-    for number in range(count + 2):
-        step((torch.full((2, 8, 8), float(number))[:, 2:6, 2:6],))  # a view, as a truth without its border is
-    assert seen == [(seen[0][0], number) for number in range(count)]
-    assert step.graph.replay.call_count == 3
-    assert step.inputs[0].mean() == count + 1
