@@ -39,6 +39,9 @@ def infer(
             help="The base frame, from 0 in name order. Default: the sharpest; in data sets, 0.",
         ),
     ] = None,
+    frames: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Use only the first N frames of each burst.")
+    ] = None,
     model: Annotated[
         str | None,
         typer.Option(
@@ -99,6 +102,7 @@ def infer(
         out=out,
         scale=int(scale) if scale else None,
         reference=reference,
+        frames=frames,
         model=model,
         network=network,
         format=output_format,

@@ -55,6 +55,14 @@ def synth(
         typer.Option(case_sensitive=False, help="challenge: for warping and shrinking. Default: bilinear."),
     ] = None,
     noise: Annotated[bool, typer.Option(help="Add shot and read noise.")] = True,
+    noise_level: Annotated[
+        float | None,
+        typer.Option(metavar="SHOT", help="Fix the shot noise. NTIRE draws it from 0.0001 to 0.012."),
+    ] = None,
+    read_noise: Annotated[
+        float | None,
+        typer.Option(metavar="VARIANCE", help="Fix the read noise. Default: it follows the shot noise."),
+    ] = None,
     random_ccm: Annotated[bool, typer.Option(help="Draw a colour matrix.")] = True,
     random_gains: Annotated[bool, typer.Option(help="Draw white-balance and brightness gains.")] = True,
     smoothstep: Annotated[bool, typer.Option(help="Undo the tone curve.")] = True,
@@ -92,6 +100,8 @@ def synth(
         "smoothstep": smoothstep,
         "gamma": gamma,
         "noise": noise,
+        "noise_level": noise_level,
+        "read_noise": read_noise,
     }
     given = {key: value for key, value in {**shape, **motion, **camera}.items() if value is not None}
     chosen, photos = make_options(kind, **given), find_photos(find_dataset(src), split)

@@ -18,6 +18,7 @@ class InferOptions:
     out: Path = field(repr=False)
     scale: int | None = None
     reference: int | None = None
+    frames: int | None = None  # only the first so many of each burst
     model: str | None = None
     network: str | None = None
     format: str | None = None

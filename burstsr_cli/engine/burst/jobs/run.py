@@ -45,6 +45,11 @@ def frames_with_truth(path: Path) -> Path | None:
     return root / "bursts" if (root / "bursts").is_dir() and (root / "gt").is_dir() else None
 
 
+def note_short(counts: Sequence[int], wanted: int | None, reporter: Reporter) -> None:
+    if short := [count for count in counts if 0 < count < (wanted or 0)]:
+        reporter.note(f"{len(short)} of {len(counts)} bursts have fewer than {wanted} frames, and use all")
+
+
 def infer(inputs: Sequence[Path | str], options: InferOptions, reporter: Reporter) -> int:
     """Merge every burst under `inputs` (paths or configured names). Returns how many were written."""
     paths = [find_dataset(name) for name in inputs]
@@ -60,9 +65,12 @@ def infer(inputs: Sequence[Path | str], options: InferOptions, reporter: Reporte
             reporter.note(burst.describe())
     joining = ", or a longer --gap if they belong together" if raw else ""
     destination.expect(len(stored or raw), "bursts", joining)
+    note_short([len(burst.frames) for burst in stored or raw], options.frames, reporter)
     if stored:
         files = [path for burst in stored for path in burst.files()]
         track = next(burst.track for burst in stored if burst.frames)
+        stored = [replace(burst, frames=burst.frames[: options.frames]) for burst in stored]
         return SetJob(track, stored, files, options, reporter).run()
     files = [*paths, *(path for burst in raw for path in burst.frames)]
+    raw = [replace(burst, shots=burst.shots[: options.frames]) for burst in raw]
     return CameraJob("handheld", raw, files, options, reporter).run()

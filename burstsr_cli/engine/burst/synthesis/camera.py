@@ -30,6 +30,8 @@ class Options(Strict):
     smoothstep: bool = True
     gamma: bool = True
     noise: bool = True
+    noise_level: float | None = Field(None, gt=0, le=1)  # the shot noise of every burst, in place of a draw
+    read_noise: float | None = Field(None, ge=0, le=1)  # and the read noise, a variance
 
     @property
     def crop(self) -> int:
@@ -48,6 +50,8 @@ class Options(Strict):
     def fits(self) -> Self:
         if self.size % (2 * self.scale):
             raise ValueError(f"size must be a multiple of {2 * self.scale}")
+        if not self.noise and (self.noise_level, self.read_noise) != (None, None):
+            raise ValueError("a noise level cannot be fixed while the noise is off")
         if self.samples > MAX_SAMPLES:
             raise ValueError(f"a burst may hold {MAX_SAMPLES // 10**6} million samples; lower size or frames")
         return self
@@ -128,12 +132,25 @@ def blur(image: Tensor, taps: Tensor) -> Tensor:
     return image
 
 
+def noise_levels(shot: Tensor, spread: float, dice: Dice, options: Options) -> Tensor:
+    """Shot and read noise, (B, 2): as drawn, unless `options` fix them or turn the noise off.
+
+    Read noise follows `shot` (B,) as in real sensors (Brooks et al. 2019), with `spread` in its log.
+    """
+    scatter = spread * dice.normal()
+    if options.noise_level is not None:
+        shot, scatter = torch.full_like(shot, options.noise_level), torch.zeros_like(scatter)
+    read = (2.18 * shot.log() + 1.2 + scatter).exp()
+    if options.read_noise is not None:
+        read = torch.full_like(read, options.read_noise)
+    return torch.stack([shot, read], 1) * options.noise
+
+
 def add_noise(
     clean: Tensor, shot: Tensor, spread: float, dice: Dice, options: Options
 ) -> tuple[Tensor, Tensor]:
-    """The noisy frames, and their levels. Read noise follows `shot` (B,), with `spread` in its log."""
-    read = (2.18 * shot.log() + 1.2 + spread * dice.normal()).exp()
-    levels = torch.stack([shot, read], 1) * options.noise
+    """The noisy frames, and their `noise_levels`."""
+    levels = noise_levels(shot, spread, dice, options)
     shot, read = levels.T[..., None, None, None, None]
     return torch.addcmul(clean, dice.normal(*clean.shape[1:]), (clean * shot + read).sqrt_()), levels
 
