@@ -12,6 +12,7 @@ from PIL.ExifTags import Base as Tag
 
 from burstsr_cli.engine.formats.camera import dng
 from burstsr_cli.engine.formats.camera.exif import read_shot
+from burstsr_cli.engine.formats.camera.tags import read_dng_tags
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def test_the_dng_carries_the_source_tags_and_colours(merged, tmp_path):
     )
     merged(folder, "--reference", 0)
     source, result = folder / "IMG_8.dng", tmp_path / "merged.dng"
-    before, after = dng.read_dng_tags(source), dng.read_dng_tags(result)
+    before, after = read_dng_tags(source), read_dng_tags(result)
     for tag in (Tag.ColorMatrix1, Tag.ColorMatrix2, Tag.AsShotNeutral, Tag.OpcodeList3):
         assert after[tag] == before[tag]
     assert (after[Tag.DefaultCropOrigin][1], after[Tag.DefaultCropSize][1]) == ((8, 4), (112, 88))
@@ -244,7 +245,7 @@ def test_bad_usage(cli, tmp_path, options):
 def test_automatic_white_balance_replaces_a_wrong_one(merged, tmp_path):
     wrong = {Tag.AsShotNeutral: dng.rationals([1.5, 1, 0.2])}
     merged(save_all(tmp_path / "in", shaken(scene(), 2), tags=wrong), "--wb", "auto")
-    neutral = np.array(dng.read_dng_tags(tmp_path / "merged.dng")[Tag.AsShotNeutral][1], float)
+    neutral = np.array(read_dng_tags(tmp_path / "merged.dng")[Tag.AsShotNeutral][1], float)
     assert np.allclose(neutral, 1 / GAINS, atol=0.2)
 
 
@@ -294,7 +295,7 @@ def test_odd_margins_keep_black_levels_and_shading_in_phase(merged, tmp_path):
     with (tmp_path / "a.dng").open("wb") as file:
         dng.write_mosaic_dng(file, stored, 0, 16383, tags)
     assert np.allclose(merged(tmp_path / "a.dng")[0].mean((0, 1)), [0.2, 0.1, 0.1], atol=0.005)
-    assert dng.read_dng_tags(tmp_path / "merged.dng")[Tag.Artist][1] == "José"
+    assert read_dng_tags(tmp_path / "merged.dng")[Tag.Artist][1] == "José"
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def read_photo(
 ) -> Photo:
     """`black` and `white` are in the file's own counts. By default only 8-bit pictures are taken as sRGB."""
     if path.suffix.lower() in RAW_SUFFIXES:
-        image, colour = read_linear(path, None if black is None else round(black))
+        image, colour = read_linear(path, black)
         return Photo(image, LINEAR_WHITE, colour.to_srgb)
     image, black = read_rgb(path), black or 0
     floating = image.dtype.kind == "f"

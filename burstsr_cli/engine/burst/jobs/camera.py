@@ -5,22 +5,22 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import torch
-from PIL.ExifTags import Base as Tag
 
 from burstsr_cli.engine.burst.jobs.job import MergeJob
 from burstsr_cli.engine.burst.jobs.options import CHALLENGE
 from burstsr_cli.engine.burst.jobs.preview import encode_preview
 from burstsr_cli.engine.burst.merge.api import size_problem
-from burstsr_cli.engine.burst.merge.frames import Frame, make_frame, raise_clipped
+from burstsr_cli.engine.burst.merge.frames import Frame, make_frame
 from burstsr_cli.engine.burst.merge.selection import align_frames
 from burstsr_cli.engine.burst.merge.tiles import AlignedBurst, Box, merge_tiles
 from burstsr_cli.engine.errors import BurstsrError, FileError, UsageError
 from burstsr_cli.engine.formats.camera import dng
 from burstsr_cli.engine.formats.camera.exif import Shot
 from burstsr_cli.engine.formats.camera.grouping import RawBurst
-from burstsr_cli.engine.formats.camera.opcodes import apply_gain_maps
+from burstsr_cli.engine.formats.camera.patterns import is_bayer
 from burstsr_cli.engine.formats.camera.pipeline import Colour, develop, upright
-from burstsr_cli.engine.formats.camera.raw import LINEAR_WHITE, Sensor, read_mosaic
+from burstsr_cli.engine.formats.camera.raw import LINEAR_WHITE, Sensor, read_raw
+from burstsr_cli.engine.formats.camera.tags import checking_tags
 from burstsr_cli.engine.formats.datasets.challenge import encode_linear
 from burstsr_cli.engine.formats.images import encode_rgb, to_float
 from burstsr_cli.engine.runtime.devices import MAX_CPU_JOBS
@@ -32,13 +32,18 @@ OUTPUT_BYTES = {"dng": 6, "tif": 24, "png": 16, "jpg": 13, CHALLENGE: 42}  # a p
 
 
 def read_frame(shot: Shot) -> tuple[Frame, Sensor]:
-    counts, sensor = read_mosaic(shot.path)
-    with dng.checking_tags(shot.path):
-        tags = dng.read_dng_tags(shot.path)
-        raise_clipped(mosaic := dng.linearise(counts, sensor, tags))
-        if Tag.OpcodeList2 in tags:
-            apply_gain_maps(tags[Tag.OpcodeList2][1], mosaic, dng.lost_edge(tags))
-    return make_frame(str(shot.path), mosaic, sensor.red, shot.light), sensor
+    mosaic, sensor = read_raw(shot.path)
+    if sensor.pattern is None or not is_bayer(sensor.pattern):
+        kind = (
+            "a linear DNG, or from a monochrome"
+            if sensor.pattern is None
+            else "from an X-Trans or Quad Bayer"
+        )
+        raise FileError(shot.path, f"{kind} sensor; merging needs Bayer RAW files")
+    if sensor.shading:
+        sensor.shading.apply(mosaic)
+    row, column = np.argwhere(sensor.pattern == 0)[0].tolist()
+    return make_frame(str(shot.path), mosaic, (row, column), shot.light), sensor
 
 
 def region_of(crop: tuple[int, int, int, int], picture: Box, orientation: int) -> Box:
@@ -118,7 +123,7 @@ class CameraJob(MergeJob[RawBurst]):
         region = (
             region_of(options.crop, aligned.picture, sensor.orientation) if options.crop else aligned.picture
         )
-        with dng.checking_tags(shot.path):
+        with checking_tags(shot.path):
             tags = dng.merged_tags(shot, sensor, self.scale, not options.crop) if self.format == "dng" else {}
         image = self.render(aligned, region)
         colour = self.estimated_colour(image, sensor.colour) if options.auto_wb else sensor.colour

@@ -40,15 +40,6 @@ def noise_variance(mosaic: np.ndarray) -> float:
     return float(np.mean(cv2.medianBlur(np.abs(a - b - c + d), 5) ** 2)) / 1.97  # which unit noise gives
 
 
-def raise_clipped(mosaic: np.ndarray) -> None:
-    """Many sensors saturate below their stated white. Left there, such highlights develop as magenta."""
-    sample = mosaic[::3, ::3]
-    if 0.65 < (top := sample.max()) < CLIPPED:
-        at_top, near_top = (np.count_nonzero(sample > top - depth) for depth in (0.002, 0.02))
-        if max(32, 0.6 * near_top) <= at_top < sample.size / 2 and noise_variance(mosaic) > 1e-9:
-            mosaic[mosaic > top - 0.002] = 1
-
-
 def make_frame(name: str, mosaic: np.ndarray, red: tuple[int, int] = (0, 0), light: float = 0) -> Frame:
     """`mosaic` is (H, W) float32 with its first red sample at `red`. Reflection keeps the colour pattern."""
     height, width = mosaic.shape

@@ -1,103 +1,32 @@
-"""DNG files: the tags that LibRaw does not hand out, and writing linear and mosaic files."""
+"""Writing DNG files, linear and mosaic."""
 
 import io
-import struct
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from fractions import Fraction
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
-import tifffile
 from PIL import TiffTags
 from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
-from PIL.TiffImagePlugin import IFDRational, ImageFileDirectory_v2
+from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
 from burstsr_cli import __version__
-from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera.exif import Shot
 from burstsr_cli.engine.formats.camera.opcodes import enlarged
 from burstsr_cli.engine.formats.camera.raw import LINEAR_WHITE, Sensor
-
-Tags = dict[int, tuple[int, Any]]  # code -> TIFF type, value
+from burstsr_cli.engine.formats.camera.tags import (
+    CARRIED_OVER,
+    CFA,
+    CFA_PATTERN,
+    LINEAR_RAW,
+    Tags,
+    rational,
+    rationals,
+)
 
 MAX_DNG_BYTES = 2**32 - 2**24  # offsets have 32 bits, and the tags need room
 MERGE_SOFTWARE = "burstsr merge"
-CFA, LINEAR_RAW, D65 = 32803, 34892, 21
-CARRIED_OVER = [
-    Tag[name]
-    for name in """
-    Artist Copyright UniqueCameraModel CameraSerialNumber LensInfo DefaultScale BaselineExposure
-    ColorMatrix1 ColorMatrix2 CameraCalibration1 CameraCalibration2 ForwardMatrix1 ForwardMatrix2
-    CalibrationIlluminant1 CalibrationIlluminant2 AnalogBalance AsShotNeutral AsShotWhiteXY
-    CameraCalibrationSignature ProfileCalibrationSignature ProfileName ProfileCopyright ProfileEmbedPolicy
-    ProfileHueSatMapDims ProfileHueSatMapData1 ProfileHueSatMapData2 ProfileToneCurve
-    ProfileLookTableDims ProfileLookTableData
-    """.split()  # noqa: SIM905
-] + [51107, 51108, 51109]  # the encodings of the profile's tables, and its exposure offset
-READ = {*CARRIED_OVER, Tag.DefaultCropOrigin, Tag.DefaultCropSize, Tag.OpcodeList2, Tag.OpcodeList3}
-READ |= {Tag.ActiveArea, Tag.BlackLevel}
-
-
-def rational(value: float) -> IFDRational:
-    """The nearest fraction whose two integers fit in 31 bits."""
-    return IFDRational(
-        *Fraction(value).limit_denominator(int(1e9 / max(1000, abs(value))) or 1).as_integer_ratio()
-    )
-
-
-def rationals(values: Iterable[float], signed: bool = False) -> tuple[int, tuple[IFDRational, ...]]:
-    fractions = tuple(rational(float(value)) for value in values)
-    return TiffTags.SIGNED_RATIONAL if signed else TiffTags.RATIONAL, fractions
-
-
-def read_dng_tags(path: Path) -> Tags:
-    """The colour and lens tags of a DNG's main directory and of its mosaic's. Other files have none."""
-    if path.suffix.lower() != ".dng":
-        return {}
-    tags: Tags = {}
-    with checking_tags(path), path.open("rb") as file, tifffile.TiffFile(file) as tiff:
-        first = tiff.pages.first
-        mosaics = [page.aspage() for page in first.pages or () if page.aspage().photometric == CFA]
-        for tag in (tag for page in (first, *mosaics[:1]) for tag in page.tags if tag.code in READ):
-            if tag.dtype in (TiffTags.RATIONAL, TiffTags.SIGNED_RATIONAL):
-                above, below = np.reshape(tag.value, (-1, 2)).T
-                if below.all():
-                    tags[tag.code] = rationals(above / below, tag.dtype == TiffTags.SIGNED_RATIONAL)
-            else:
-                value = tuple(tag.value.tolist()) if isinstance(tag.value, np.ndarray) else tag.value
-                tags[tag.code] = int(tag.dtype), value
-    return tags
-
-
-def lost_edge(tags: Tags) -> tuple[int, int]:
-    """The rows and columns of the active area that LibRaw leaves out, since it makes the margins even."""
-    top, left = tags.get(Tag.ActiveArea, (0, (0, 0)))[1][:2]
-    return int(top) % 2, int(left) % 2
-
-
-def linearise(counts: np.ndarray, sensor: Sensor, tags: Tags) -> np.ndarray:
-    """float32 with black at 0 and white at 1. LibRaw's black levels are out of phase after a `lost_edge`."""
-    blacks = sensor.black
-    if any(lost := lost_edge(tags)) and np.size(stated := tags.get(Tag.BlackLevel, (0, 0))[1]) == 4:
-        blacks = np.roll(np.array(stated, np.float32).reshape(2, 2), lost, (0, 1))
-    mosaic = counts.astype(np.float32)
-    for row in (0, 1):
-        black = np.resize(blacks[row], mosaic.shape[1])
-        mosaic[row::2] -= black
-        mosaic[row::2] /= np.float32(sensor.white) - black
-    return mosaic
-
-
-@contextmanager
-def checking_tags(path: Path) -> Iterator[None]:
-    """Turns what a tag of the wrong type or length causes into a `FileError`."""
-    try:
-        yield
-    except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, struct.error) as error:
-        raise FileError(path, "its DNG tags are damaged") from error
+D65 = 21
 
 
 def with_white_balance(tags: Tags, gains: np.ndarray) -> Tags:
@@ -135,7 +64,7 @@ def merged_tags(shot: Shot, sensor: Sensor, scale: int, whole: bool) -> Tags:
 
     The default crop and the lens corrections hold for the `whole` frame only.
     """
-    source = read_dng_tags(shot.path)
+    source = sensor.tags
     tags = colour_tags(sensor.xyz_to_camera, sensor.colour.gains) | shot_tags(shot)
     tags |= {Tag.Orientation: (TiffTags.SHORT, sensor.orientation)}
     if sensor.pixel_aspect != 1:
@@ -144,12 +73,7 @@ def merged_tags(shot: Shot, sensor: Sensor, scale: int, whole: bool) -> Tags:
     if Tag.AsShotWhiteXY in tags:
         del tags[Tag.AsShotNeutral]  # a DNG has one or the other
     crop = sensor.crop
-    if Tag.DefaultCropSize in source:
-        corner, size = source.get(Tag.DefaultCropOrigin, (0, (0, 0)))[1], source[Tag.DefaultCropSize][1]
-        x, y, width, height = (int(value) for value in (*corner, *size))
-        y, x = (max(0, edge - lost) for edge, lost in zip((y, x), lost_edge(source)))
-        crop = x, y, min(width, shot.size[1] - x), min(height, shot.size[0] - y)
-    if whole and crop and min(crop) >= 0:
+    if whole and crop:
         tags[Tag.DefaultCropOrigin] = TiffTags.LONG, (scale * crop[0], scale * crop[1])
         tags[Tag.DefaultCropSize] = TiffTags.LONG, (scale * crop[2], scale * crop[3])
     if whole and Tag.OpcodeList3 in source:
@@ -200,7 +124,7 @@ def write_mosaic_dng(file: BinaryIO, mosaic: np.ndarray, black: int, white: int,
         Tag.UniqueCameraModel: (TiffTags.ASCII, "burstsr synthetic camera"),
         Tag.PhotometricInterpretation: (TiffTags.SHORT, CFA),
         Tag.CFARepeatPatternDim: (TiffTags.SHORT, (2, 2)),
-        33422: (TiffTags.BYTE, bytes((0, 1, 1, 2))),  # TIFF/EP's CFAPattern
+        CFA_PATTERN: (TiffTags.BYTE, bytes((0, 1, 1, 2))),
         Tag.BlackLevel: (TiffTags.LONG, black),
         Tag.WhiteLevel: (TiffTags.LONG, white),
     }

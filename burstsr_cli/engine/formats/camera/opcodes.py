@@ -1,16 +1,22 @@
-"""DNG opcode lists (DNG 1.7 specification, chapter 7): lens shading to apply, lens corrections to pass on."""
+"""DNG opcode lists (DNG 1.7 specification, chapter 7): bad pixels, lens shading and lens corrections."""
 
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 HEADER = struct.Struct(">4I")  # id, DNG version, flags, size of the parameters
 AREA = struct.Struct(">4I")  # top, left, bottom, right
 GAIN_MAP_HEAD = struct.Struct(">10I4dI")
-GAIN_MAP = 9
-SIZE_FREE = {1, 2, 3, 14}  # the warps and the radial vignette use relative coordinates
-WITH_AREA = {6, 7, 8, GAIN_MAP}
+BAD_LIST_HEAD = struct.Struct(">3I")  # Bayer phase, number of points, number of rectangles
+WARP_RECTILINEAR, WARP_FISHEYE, RADIAL_VIGNETTE, BAD_CONSTANT, BAD_LIST = 1, 2, 3, 4, 5
+TRIM_BOUNDS, MAP_TABLE, MAP_POLYNOMIAL, GAIN_MAP, WARP_RECTILINEAR_2 = 6, 7, 8, 9, 14
+WARPS = {WARP_RECTILINEAR, WARP_FISHEYE, WARP_RECTILINEAR_2}
+SIZE_FREE = WARPS | {RADIAL_VIGNETTE}  # they use relative coordinates
+WITH_AREA = {TRIM_BOUNDS, MAP_TABLE, MAP_POLYNOMIAL, GAIN_MAP}
+MAX_GAIN = 256  # lenses lose 3 stops at most in their corners; more is a damaged map
+MAX_MAP_POINTS = 4096  # a side; phones write 13 to 50
 
 
 def opcodes(content: bytes) -> Iterator[tuple[int, bytes, bytes]]:
@@ -33,31 +39,69 @@ def enlarged(content: bytes, scale: int) -> bytes:
     return len(kept).to_bytes(4) + b"".join(kept)
 
 
-def interpolation(pixels: range, size: int, points: int, origin: float, spacing: float) -> np.ndarray:
-    """The (pixels, points) weights that spread a map's points along one side of the image."""
-    place = ((np.array(pixels) + 0.5) / size - origin) / spacing if points > 1 else np.zeros(len(pixels))
-    return (1 - abs(place.clip(0, points - 1)[:, None] - np.arange(points))).clip(min=0).astype(np.float32)
+def marked_pixels(content: bytes, stored: np.ndarray, curve: np.ndarray) -> np.ndarray | None:
+    """A mask of the `stored` counts, margins included, that an OpcodeList1 marks as bad.
 
-
-def apply_gain_maps(content: bytes, mosaic: np.ndarray, lost: tuple[int, int] = (0, 0)) -> None:
-    """Multiply the (H, W) float mosaic, in place, by each GainMap of an OpcodeList2.
-
-    The mosaic lacks the first `lost` rows and columns of the area that the maps describe.
+    LibRaw has put the counts through the `curve`, the file's linearisation table.
     """
-    height, width = mosaic.shape[0] + lost[0], mosaic.shape[1] + lost[1]
-    for code, _, body in opcodes(content):
-        if code != GAIN_MAP:
+    marks = [(code, body) for code, _, body in opcodes(content) if code in (BAD_CONSTANT, BAD_LIST)]
+    if not marks:
+        return None
+    bad = np.zeros(stored.shape, bool)
+    for code, body in marks:
+        if code == BAD_CONSTANT:
+            bad |= stored == curve[int.from_bytes(body[:4])]
             continue
-        top, left, bottom, right, plane, _, down, across, *layout = GAIN_MAP_HEAD.unpack_from(body)
-        rows, columns, row_spacing, column_spacing, row_origin, column_origin, planes = layout
-        gains = np.frombuffer(body, ">f4", offset=GAIN_MAP_HEAD.size).reshape(rows, columns, planes)[..., 0]
-        if not 0 < gains.min() <= gains.max() < 256 or max(rows, columns) > 4096:
+        _, point_count, box_count = BAD_LIST_HEAD.unpack_from(body)
+        listed = np.frombuffer(body, ">u4", 2 * point_count + 4 * box_count, BAD_LIST_HEAD.size)
+        points, boxes = listed[: 2 * point_count].reshape(-1, 2), listed[2 * point_count :].reshape(-1, 4)
+        bad[tuple(points[(points < bad.shape).all(1)].T)] = True
+        for top, left, bottom, right in boxes:
+            bad[top:bottom, left:right] = True
+    return bad
+
+
+@dataclass(frozen=True)
+class GainMap:
+    """Gains on a coarse grid, for the samples in some `rows`, `columns` and `planes` of the active area."""
+
+    rows: range
+    columns: range
+    planes: range
+    gains: np.ndarray  # (points down, points across, 1 or a value for each plane)
+    origin: tuple[float, float]  # of the grid, as a share of the area's height and width
+    spacing: tuple[float, float]
+
+    def at(self, down: np.ndarray, across: np.ndarray, plane: int) -> np.ndarray:
+        """The gains at the crossings of these places, each a share of the area's height or width."""
+        by_row, by_column = map(interpolation, (down, across), self.gains.shape, self.origin, self.spacing)
+        return by_row @ self.gains[..., min(plane - self.planes.start, self.gains.shape[2] - 1)] @ by_column.T
+
+
+def interpolation(places: np.ndarray, points: int, origin: float, spacing: float) -> np.ndarray:
+    """The (places, points) weights that spread a map's points along one side of the image."""
+    index = (places - origin) / spacing if points > 1 else np.zeros(len(places))
+    return (1 - abs(index.clip(0, points - 1)[:, None] - np.arange(points))).clip(min=0).astype(np.float32)
+
+
+def gain_maps(content: bytes, height: int, width: int) -> list[GainMap]:
+    """The GainMaps of an OpcodeList2, for an active area of this size."""
+    maps = []
+    for body in (body for code, _, body in opcodes(content) if code == GAIN_MAP):
+        top, left, bottom, right, plane, planes, down, across, *grid = GAIN_MAP_HEAD.unpack_from(body)
+        points_down, points_across, spacing_down, spacing_across, origin_down, origin_across, layers = grid
+        if bottom <= top or right <= left:  # an empty area stands for the whole image
+            top, left, bottom, right = 0, 0, height, width
+        gains = np.frombuffer(body, ">f4", offset=GAIN_MAP_HEAD.size).astype(np.float32)
+        gains = gains.reshape(points_down, points_across, layers)
+        spacing = spacing_down, spacing_across
+        spaced = all(step > 0 or points == 1 for step, points in zip(spacing, gains.shape))
+        placed = np.isfinite([origin_down, origin_across]).all()
+        if not (spaced and placed and 0 < gains.min() <= gains.max() < MAX_GAIN):
             raise ValueError("gains out of range")
-        if plane == 0:
-            top, left = top + down * (top < lost[0]), left + across * (left < lost[1])
-            ys, xs = range(top, min(bottom, height), down), range(left, min(right, width), across)
-            by_row = interpolation(ys, height, rows, row_origin, row_spacing) @ gains.astype(np.float32)
-            by_column = interpolation(xs, width, columns, column_origin, column_spacing)
-            mosaic[top - lost[0] : bottom - lost[0] : down, left - lost[1] : right - lost[1] : across] *= (
-                by_row @ by_column.T
-            )
+        if max(gains.shape) > MAX_MAP_POINTS:
+            raise ValueError("too many gains")
+        rows, columns = range(top, min(bottom, height), down), range(left, min(right, width), across)
+        origin = origin_down, origin_across
+        maps.append(GainMap(rows, columns, range(plane, plane + planes), gains, origin, spacing))
+    return maps

@@ -1,36 +1,44 @@
-"""Camera RAW files, through LibRaw."""
+"""The one way to read a RAW file. LibRaw decodes it; its levels and its pattern are worked out here."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import cv2
 import numpy as np
 import rawpy
+from PIL.ExifTags import Base as Tag
 
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ, Colour, camera_to_srgb, upright
+from burstsr_cli.engine.formats.camera import levels, matrices, opcodes, patterns
+from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ, Colour, upright
+from burstsr_cli.engine.formats.camera.shading import Shading
+from burstsr_cli.engine.formats.camera.tags import CFA_PATTERN, Tags, checking_tags, numbers, read_dng_tags
 from burstsr_cli.engine.formats.images import PHOTO_SUFFIXES, check_size
 
 RAW_SUFFIXES = frozenset(
     f".{suffix}"
-    for suffix in "3fr arw cr2 cr3 crw dcr dng erf fff iiq k25 kdc mef mos mrw nef nrw orf ori pef raf raw "  # noqa: SIM905
-    "rw2 rwl sr2 srf srw x3f".split()
+    for suffix in "3fr arq arw cr2 cr3 crw dcr dng erf fff iiq k25 kdc mef mos mrw nef nrw orf ori pef raf "  # noqa: SIM905
+    "raw rw2 rwl sr2 srf srw x3f".split()
 )
 DEVELOPED_SUFFIXES = PHOTO_SUFFIXES | {".heic", ".heif", ".avif", ".jxl"}
 MAX_RAW_BYTES = 1 << 30
 ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # EXIF's value for each of LibRaw's `flip`
 LINEAR_WHITE = 65535
+MAX_PIXELS_A_BYTE = 32  # no camera packs more; some decoders make up what a cut file lacks
+MAX_PERIOD = 8  # of a colour pattern, by the DNG specification
+LOWEST_GAIN = 0.2  # of the highest, when demosaicking; a lower one would cost its channel too many bits
 
 
 @contextmanager
-def open_raw(path: Path) -> Iterator[rawpy.RawPy]:
+def open_raw(path: Path, index: int = 0) -> Iterator[rawpy.RawPy]:
     """LibRaw's errors become a `FileError`, also those that only show when the pixels are read."""
     if not 0 < (size := path.stat().st_size) <= MAX_RAW_BYTES:
         raise FileError(path, "larger than the limit of 1 GB" if size else "the file is empty")
     try:
-        with path.open("rb") as file, rawpy.imread(file) as raw:
+        with path.open("rb") as file, rawpy.imread(file, shot_select=index) as raw:
             check_size(path, raw.sizes.raw_width, raw.sizes.raw_height)
             yield raw
     except (rawpy.LibRawError, NotImplementedError) as error:
@@ -41,121 +49,225 @@ def open_raw(path: Path) -> Iterator[rawpy.RawPy]:
         raise FileError(path, "a damaged or cut RAW file") from error
 
 
-def applied_matrix(raw: rawpy.RawPy) -> np.ndarray:
-    """The matrix that LibRaw develops with, fitted to its results: for some old cameras it is hidden.
+@dataclass(frozen=True)
+class Sensor:
+    """What it takes to merge and develop a frame. Places and sizes count from the visible area's corner."""
 
-    Afterwards `raw.sizes` are those of a half-size picture.
-    """
-    settings = {"half_size": True, "gamma": (1, 1), "no_auto_bright": True, "output_bps": 16}
-    camera, srgb = (
-        raw.postprocess(output_color=space, **settings)[::4, ::4].reshape(-1, 3) / LINEAR_WHITE  # type: ignore[arg-type]
-        for space in (rawpy.ColorSpace.raw, rawpy.ColorSpace.sRGB)
-    )
-    unclipped = ((srgb > 0) & (srgb < 1)).all(1)
-    pull = 0.01 * np.eye(3)  # towards the identity, for a grey scene
-    return np.linalg.lstsq(np.vstack([camera[unclipped], pull]), np.vstack([srgb[unclipped], pull]))[0].T
+    path: Path
+    size: tuple[int, int]  # height, width
+    pattern: np.ndarray | None  # a square of 0, 1, 2 for R, G, B; None for full colour and for monochrome
+    monochrome: bool
+    ceiling: np.ndarray  # where each colour clips, up to 1. The samples that reach it are set to 1.
+    shading: Shading | None  # not yet undone in the samples
+    orientation: int
+    crop: tuple[int, int, int, int] | None  # the maker's x, y, width, height
+    pixel_aspect: float
+    tags: Tags  # a DNG's own
+    as_shot: np.ndarray  # white-balance gains, zeros if unknown
+    stated_matrix: np.ndarray | None
 
+    @cached_property
+    def xyz_to_camera(self) -> np.ndarray:
+        """Fitting it is slow, so that waits until a frame's colours are asked for."""
+        if self.monochrome:
+            return np.linalg.inv(SRGB_TO_XYZ)
+        if self.stated_matrix is not None:
+            return self.stated_matrix
+        with open_raw(self.path) as raw:
+            return matrices.fitted_matrix(raw)
 
-def xyz_to_camera(raw: rawpy.RawPy) -> np.ndarray:
-    """From the file's own matrix, or else from what LibRaw knows of the camera."""
-    own, table = raw.color_matrix[:, :3].astype(float), raw.rgb_xyz_matrix[:3].astype(float)
-    if abs(np.linalg.det(own)) < 1e-3:
-        if abs(np.linalg.det(table)) > 1e-3:
-            return table
-        own = applied_matrix(raw)
-    daylight = np.array(raw.daylight_whitebalance[:3])
-    return np.linalg.inv(SRGB_TO_XYZ @ own * (daylight if daylight.all() else 1))
-
-
-def camera_colour(raw: rawpy.RawPy, matrix: np.ndarray) -> Colour:
-    """The as-shot white balance (daylight where there is none), with the camera's XYZ `matrix`."""
-    gains = np.array(raw.camera_whitebalance[:3])
-    if not (np.isfinite(gains).all() and gains.min() > 0):
-        gains = 1 / (matrix @ SRGB_TO_XYZ).sum(1)
-    return Colour(gains / gains[1], camera_to_srgb(matrix))
+    @cached_property
+    def colour(self) -> Colour:
+        return Colour() if self.monochrome else matrices.camera_colour(self.as_shot, self.xyz_to_camera)
 
 
-def read_linear(path: Path, black: int | None = None) -> tuple[np.ndarray, Colour]:
-    """A RAW file as upright, unbalanced camera RGB: (H, W, 3), clipping at `LINEAR_WHITE`.
-
-    A four-colour sensor has no RGB of its own, and gives linear sRGB balanced for daylight.
-    """
-    with open_raw(path) as raw:
-        if raw.num_colors < 3:
-            raise FileError(path, "from a monochrome sensor, so it has no colours")
-        rgb = raw.num_colors == 3
-        flip, colour = raw.sizes.flip, camera_colour(raw, xyz_to_camera(raw)) if rgb else Colour()
-        # demosaicked unbalanced, edges get fringes
-        gains = np.clip(colour.gains / colour.gains.max(), 0.2, 1)
-        image = raw.postprocess(
-            demosaic_algorithm=rawpy.DemosaicAlgorithm.PPG,
-            output_color=rawpy.ColorSpace.raw if rgb else rawpy.ColorSpace.sRGB,
-            user_wb=[*gains, gains[1]] if rgb else None,
-            highlight_mode=rawpy.HighlightMode.Ignore if rgb else rawpy.HighlightMode.Clip,
-            user_flip=0,
-            user_black=black,
-            gamma=(1, 1),
-            no_auto_bright=True,
-            output_bps=16,
-        )
-    return upright(cv2.transform(image, np.diag(1 / gains), dst=image), ORIENTATIONS[flip]), colour
-
-
-def unusable_sensor(raw: rawpy.RawPy) -> str | None:
-    """Why this is no Bayer mosaic, if it is not."""
-    if raw.num_colors == 1:
-        return "from a monochrome sensor"
-    if sorted(set(raw.color_desc.decode("ascii", "replace"))) != ["B", "G", "R"]:
-        return f"from a four-colour sensor ({raw.color_desc.decode('ascii', 'replace')})"
-    if (pattern := raw.raw_pattern) is None:
-        return "already demosaicked (a linear DNG, sRAW or Foveon file)"
-    if len(pattern) == 6:
-        return "from an X-Trans sensor"
-    if bytes(raw.color_desc[i] for i in pattern.flat) not in (b"RGGB", b"GRBG", b"GBRG", b"BGGR"):
-        return "from a Quad Bayer sensor, or one with another unusual pattern"
-    if raw.raw_image_visible.shape != (raw.sizes.height, raw.sizes.width):
+def unusual_sensor(raw: rawpy.RawPy, tags: Tags) -> str | None:
+    """What keeps these from being red, green and blue (or grey) samples on a square grid, if anything."""
+    colours = raw.color_desc.decode("ascii", "replace")
+    if raw.num_colors > 1 and set(colours) != set("RGB"):
+        return f"from a four-colour sensor ({colours})"
+    staggered = numbers(tags, Tag.CFALayout, 1)[0] != 1
+    if staggered or raw.raw_image_visible.shape[:2] != (raw.sizes.height, raw.sizes.width):
         return "from a sensor with diagonal pixels (Super CCD)"
     return None
 
 
-@dataclass(frozen=True)
-class Sensor:
-    """What it takes to read and develop a mosaic. Places and sizes count from the visible area's corner."""
-
-    red: tuple[int, int]  # row and column of the first red sample
-    black: np.ndarray  # (2, 2), laid out as the mosaic's corner is
-    white: float
-    colour: Colour
-    xyz_to_camera: np.ndarray
-    orientation: int
-    crop: tuple[int, int, int, int] | None  # the maker's x, y, width, height
-    pixel_aspect: float
+def lost_edge(raw: rawpy.RawPy, tags: Tags) -> tuple[int, int]:
+    """The rows and columns of a DNG's active area that LibRaw leaves out, since it rounds the margins up."""
+    margins = raw.sizes.top_margin, raw.sizes.left_margin
+    top, left = numbers(tags, Tag.ActiveArea, margins).astype(int)[:2].tolist()
+    return max(0, margins[0] - top), max(0, margins[1] - left)
 
 
-def read_mosaic(path: Path) -> tuple[np.ndarray, Sensor]:
-    """The visible Bayer samples as stored, (H, W) uint16, unrotated."""
-    with open_raw(path) as raw:
-        if cause := unusable_sensor(raw):
-            raise FileError(path, f"{cause}; merging needs Bayer RAW files")
-        if 32 * path.stat().st_size < raw.raw_image_visible.size:  # some decoders make up what is missing
-            raise FileError(path, "a cut RAW file: far too small for its pixels")
-        sizes, pattern, mosaic = raw.sizes, raw.raw_pattern, raw.raw_image_visible.copy()
-        assert pattern is not None
-        corner = np.roll(pattern, (-sizes.top_margin, -sizes.left_margin), (0, 1))
-        row, column = np.argwhere(corner == raw.color_desc.index(b"R"))[0]
-        black = np.array(raw.black_level_per_channel, np.float32)[corner]
-        if raw.white_level <= black.max():
-            raise FileError(path, "its white level is not above its black level")
+def libraw_tile(raw: rawpy.RawPy) -> np.ndarray:
+    """LibRaw's colour numbers, which index `color_desc` and its levels, from the visible area's corner on."""
+    assert raw.raw_pattern is not None
+    top, left, steps = raw.sizes.top_margin, raw.sizes.left_margin, range(len(raw.raw_pattern))
+    return np.array([[raw.raw_color(top + y, left + x) for x in steps] for y in steps])
+
+
+def colour_pattern(raw: rawpy.RawPy, tags: Tags, lost: tuple[int, int]) -> np.ndarray | None:
+    """A DNG's own tags come first: LibRaw misreads a 4 x 4 pattern, and a 6 x 6 one behind margins."""
+    if raw.num_colors == 1 or raw.raw_type == rawpy.RawType.Stack:
+        return None
+    if CFA_PATTERN in tags:
+        shape = numbers(tags, Tag.CFARepeatPatternDim, (2, 2)).astype(int)
+        planes = numbers(tags, CFA_PATTERN).astype(int)[: shape.prod()].reshape(shape)
+        colours = numbers(tags, Tag.CFAPlaneColor, (0, 1, 2)).astype(int)[planes]
+        if set(colours.flat) != {0, 1, 2} or shape.max() > MAX_PERIOD:
+            raise ValueError("not a pattern of red, green and blue")
+        return patterns.smallest_tile(np.roll(colours, (-lost[0], -lost[1]), (0, 1)))
+    colours = np.array([b"RGB".index(letter) for letter in raw.color_desc])
+    return patterns.smallest_tile(colours[libraw_tile(raw)])
+
+
+def visible_counts(raw: rawpy.RawPy) -> np.ndarray:
+    """(H, W, 1 or 3) uint16. LibRaw's fourth plane is blank, or the second green of a pixel-shift file."""
+    counts = np.atleast_3d(raw.raw_image_visible)
+    if counts.shape[2] == 4 and counts[::16, ::16, 3].any():
+        green = cv2.addWeighted(counts[..., 1], 0.5, counts[..., 3], 0.5, 0)
+        return np.dstack([counts[..., 0], green, counts[..., 2]])
+    return counts[..., : 1 if raw.num_colors == 1 else 3]
+
+
+def libraw_black(raw: rawpy.RawPy, planes: int, mosaic: bool) -> levels.Black:
+    blacks = np.array(raw.black_level_per_channel, float)
+    return levels.Black(blacks[libraw_tile(raw)][..., None] if mosaic else blacks[None, None, :planes])
+
+
+def white_levels(raw: rawpy.RawPy, black: float, is_dng: bool) -> tuple[float, float | None]:
+    """The count that stands for white, and a lower one up to which the maker vouches for the sensor.
+
+    LibRaw's own white is often just the bit depth's, so the maker's replaces it. A DNG states both.
+    """
+    white, makers = raw.white_level, min(raw.camera_white_level_per_channel or [0])
+    if not black + levels.LOWEST_CEILING * (white - black) <= makers < white:
+        return white, None
+    return (white, makers) if is_dng else (makers, None)
+
+
+def makers_crop(raw: rawpy.RawPy, tags: Tags, lost: tuple[int, int]) -> tuple[int, int, int, int] | None:
+    sizes = raw.sizes
+    if Tag.DefaultCropSize in tags:
+        x, y = (numbers(tags, Tag.DefaultCropOrigin, (0, 0)).astype(int) - lost[::-1]).clip(min=0).tolist()
+        width, height = numbers(tags, Tag.DefaultCropSize).astype(int).tolist()
+        width, height = min(width, sizes.width - x), min(height, sizes.height - y)
+    else:
         x, y = sizes.crop_left_margin - sizes.left_margin, sizes.crop_top_margin - sizes.top_margin
-        fits = 0 <= x < x + sizes.crop_width <= sizes.width and 0 <= y < y + sizes.crop_height <= sizes.height
-        sensor = Sensor(
-            red=(int(row), int(column)),
-            black=black,
-            white=raw.white_level,
-            colour=camera_colour(raw, matrix := xyz_to_camera(raw)),
-            xyz_to_camera=matrix,
-            orientation=ORIENTATIONS[sizes.flip],
-            crop=(x, y, sizes.crop_width, sizes.crop_height) if fits else None,
-            pixel_aspect=sizes.pixel_aspect,
-        )
-        return mosaic, sensor
+        width, height = sizes.crop_width, sizes.crop_height
+    fits = 0 <= x < x + width <= sizes.width and 0 <= y < y + height <= sizes.height
+    return (x, y, width, height) if fits else None
+
+
+def opcode_list(tags: Tags, code: int) -> bytes:
+    return tags[code][1] if code in tags else b""
+
+
+def decode(
+    raw: rawpy.RawPy, path: Path, tags: Tags, user_black: float | None = None
+) -> tuple[np.ndarray, Sensor]:
+    counts, lost = visible_counts(raw), lost_edge(raw, tags)
+    height, width, planes = counts.shape
+    if height * width > MAX_PIXELS_A_BYTE * path.stat().st_size:
+        raise FileError(path, "a cut RAW file: far too small for its pixels")
+    pattern = colour_pattern(raw, tags, lost)
+
+    black = levels.stated_black(tags, counts.shape, lost) or libraw_black(raw, planes, pattern is not None)
+    if user_black is not None:
+        black = levels.Black(np.full((1, 1, 1), user_black))
+    white, linear_limit = white_levels(raw, black.highest, bool(tags))
+    if not white > black.highest:
+        raise FileError(path, "its white level is not above its black level")
+    samples = levels.linearise(counts, black, white)
+    ceiling = levels.raise_clipped(samples, counts, pattern, black.highest, white, linear_limit)
+
+    if pattern is not None:
+        bad = opcodes.marked_pixels(opcode_list(tags, Tag.OpcodeList1), raw.raw_image, raw.tone_curve)
+        if bad is not None:
+            visible = bad[raw.sizes.top_margin :, raw.sizes.left_margin :][:height, :width]
+            patterns.mend(samples[..., 0], pattern, visible)
+    active_area = height + lost[0], width + lost[1]
+    gain_maps = opcodes.gain_maps(opcode_list(tags, Tag.OpcodeList2), *active_area)
+    sensor = Sensor(
+        path=path,
+        size=(height, width),
+        pattern=pattern,
+        monochrome=raw.num_colors == 1,
+        ceiling=ceiling,
+        shading=Shading(gain_maps, active_area, lost) if gain_maps else None,
+        orientation=ORIENTATIONS[raw.sizes.flip],
+        crop=makers_crop(raw, tags, lost),
+        pixel_aspect=raw.sizes.pixel_aspect,
+        tags=tags,
+        as_shot=np.array(raw.camera_whitebalance[:3]),
+        stated_matrix=matrices.stated_matrix(raw),
+    )
+    return (samples if planes == 3 else samples[..., 0]), sensor
+
+
+def read_raw(path: Path, index: int = 0) -> tuple[np.ndarray, Sensor]:
+    """The visible samples of the file's frame number `index`, unrotated: float32, black at 0 and white at 1.
+
+    They are (H, W) for a mosaic or a monochrome sensor, and (H, W, 3) if the file is demosaicked already.
+    """
+    with open_raw(path, index) as raw, checking_tags(path):
+        tags = read_dng_tags(path, index)
+        if cause := unusual_sensor(raw, tags):
+            raise FileError(path, f"{cause}, which cannot be merged")
+        return decode(raw, path, tags)
+
+
+def libraw_linear(raw: rawpy.RawPy, **settings: object) -> np.ndarray:
+    """LibRaw's demosaicked picture, with no curve and no turn: (H, W, 3) uint16."""
+    return raw.postprocess(
+        demosaic_algorithm=rawpy.DemosaicAlgorithm.PPG,
+        user_flip=0,
+        gamma=(1, 1),
+        no_auto_bright=True,
+        output_bps=16,
+        **settings,  # type: ignore[arg-type]
+    )
+
+
+def to_counts(samples: np.ndarray) -> np.ndarray:
+    """Samples from 0 to 1 as uint16 up to `LINEAR_WHITE`, rounded and clipped."""
+    return cv2.addWeighted(samples, LINEAR_WHITE, samples, 0, 0, dtype=cv2.CV_16U)
+
+
+def demosaicked(raw: rawpy.RawPy, samples: np.ndarray, sensor: Sensor) -> np.ndarray:
+    """The `samples` of the open file as (H, W, 3) uint16. LibRaw does it, if it knows the pattern."""
+    if sensor.pattern is None:
+        return to_counts(samples)
+    if not patterns.is_bayer(sensor.pattern):
+        return to_counts(patterns.demosaic(samples, sensor.pattern))
+    raw.raw_image_visible[:] = to_counts(samples)
+    gains = np.clip(sensor.colour.gains / sensor.colour.gains.max(), LOWEST_GAIN, 1)
+    image = libraw_linear(
+        raw,
+        output_color=rawpy.ColorSpace.raw,
+        user_wb=[*gains, gains[1]],  # demosaicked unbalanced, edges get fringes
+        highlight_mode=rawpy.HighlightMode.Ignore,
+        user_black=0,
+        user_cblack=[0] * 4,
+        user_sat=LINEAR_WHITE,
+        adjust_maximum_thr=0,
+    )
+    return cv2.transform(image, np.diag(1 / gains), dst=image)
+
+
+def read_linear(path: Path, black: float | None = None) -> tuple[np.ndarray, Colour]:
+    """A RAW file as upright, unbalanced camera RGB: (H, W, 3), clipping at `LINEAR_WHITE`.
+
+    An unusual sensor, such as a four-colour one, is left to LibRaw: linear sRGB balanced for daylight.
+    """
+    with open_raw(path) as raw, checking_tags(path):
+        if raw.num_colors == 1:
+            raise FileError(path, "from a monochrome sensor, so it has no colours")
+        tags, orientation = read_dng_tags(path), ORIENTATIONS[raw.sizes.flip]
+        if unusual_sensor(raw, tags):
+            image = libraw_linear(raw, user_black=None if black is None else round(black))
+            return upright(image, orientation), Colour()
+        samples, sensor = decode(raw, path, tags, black)
+        if sensor.shading:
+            sensor.shading.apply(samples)
+        return upright(demosaicked(raw, samples, sensor), orientation), sensor.colour

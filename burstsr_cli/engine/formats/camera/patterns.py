@@ -1,0 +1,60 @@
+"""Colour patterns: which colour each sample has, and what can be done with any pattern."""
+
+import cv2
+import numpy as np
+
+MEND_REACH = 6  # px: how far a bad pixel looks for good ones, which covers a band of 10 bad columns
+MEND_NEIGHBOURS = 4  # so that a pixel is mended from all sides
+
+
+def smallest_tile(pattern: np.ndarray) -> np.ndarray:
+    """The smallest square that repeats to give the same colours as `pattern` does."""
+    side = int(np.lcm(*pattern.shape))
+    square = np.tile(pattern, (side // pattern.shape[0], side // pattern.shape[1]))
+    periods = (period for period in range(1, side + 1) if side % period == 0)
+    period = next(p for p in periods if np.array_equal(np.tile(square[:p, :p], (side // p,) * 2), square))
+    return square[:period, :period]
+
+
+def is_bayer(pattern: np.ndarray) -> bool:
+    return pattern.shape == (2, 2) and any(list(np.diag(side)) == [1, 1] for side in (pattern, pattern[::-1]))
+
+
+def colours_of(pattern: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The colour, 0 to 2, of each sample of a mosaic of this shape."""
+    period = len(pattern)
+    return np.tile(pattern.astype(np.uint8), (shape[0] // period + 1, shape[1] // period + 1))[
+        : shape[0], : shape[1]
+    ]
+
+
+def spread_out(values: np.ndarray, known: np.ndarray, blur: float) -> np.ndarray:
+    """`values` where they are `known`, and between them a Gaussian mean of those."""
+    weights = known.astype(np.float32)
+    total, weight = (cv2.GaussianBlur(image, (0, 0), blur) for image in (values * weights, weights))
+    return np.where(known, values, total / np.maximum(weight, np.finfo(np.float32).tiny))
+
+
+def demosaic(mosaic: np.ndarray, pattern: np.ndarray) -> np.ndarray:
+    """A float32 mosaic of any pattern as (H, W, 3), each colour interpolated on its own."""
+    colours = colours_of(pattern, mosaic.shape)
+    blur = 0.5 if len(pattern) == 2 else 0.8  # enough to reach across the widest gap
+    return np.dstack([spread_out(mosaic, colours == colour, blur) for colour in range(3)])
+
+
+def mend(mosaic: np.ndarray, pattern: np.ndarray, bad: np.ndarray) -> None:
+    """Replace each `bad` sample, in place, with the mean of the nearest good ones of its colour."""
+    y, x = np.nonzero(bad)
+    period, (height, width) = len(pattern), mosaic.shape
+    colour = pattern[y % period, x % period]
+    total, count = np.zeros(len(y)), np.zeros(len(y))
+    steps = np.mgrid[-MEND_REACH : MEND_REACH + 1, -MEND_REACH : MEND_REACH + 1].reshape(2, -1).T
+    distances = (steps**2).sum(1)
+    for distance in np.unique(distances)[1:]:
+        wanting = np.flatnonzero(count < MEND_NEIGHBOURS)
+        for dy, dx in steps[distances == distance]:
+            row, column = (y[wanting] + dy).clip(0, height - 1), (x[wanting] + dx).clip(0, width - 1)
+            good = ~bad[row, column] & (pattern[row % period, column % period] == colour[wanting])
+            total[wanting] += good * mosaic[row, column]
+            count[wanting] += good
+    mosaic[y, x] = np.where(count, total / count.clip(min=1), mosaic[y, x])

@@ -1,0 +1,106 @@
+"""Reading the tags of a DNG that LibRaw does not hand out (DNG 1.7 specification, chapter 4)."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL import TiffTags
+from PIL.ExifTags import Base as Tag
+from PIL.TiffImagePlugin import IFDRational
+
+from burstsr_cli.engine.errors import FileError
+
+Tags = dict[int, tuple[int, Any]]  # code -> TIFF type, value
+
+CFA, LINEAR_RAW = 32803, 34892  # the two values of PhotometricInterpretation that raw pixels have
+CFA_PATTERN = 33422  # TIFF/EP's tag; Pillow gives its name to EXIF's
+RATIONAL_TYPES = TiffTags.RATIONAL, TiffTags.SIGNED_RATIONAL
+# Tags that describe the camera and its colours, and so hold for a merge as they do for its frames.
+CARRIED_OVER = [
+    *(
+        Tag[name]
+        for name in """
+        Artist Copyright UniqueCameraModel CameraSerialNumber LensInfo DefaultScale BaselineExposure
+        ColorMatrix1 ColorMatrix2 CameraCalibration1 CameraCalibration2 ForwardMatrix1 ForwardMatrix2
+        CalibrationIlluminant1 CalibrationIlluminant2 AnalogBalance AsShotNeutral AsShotWhiteXY
+        CameraCalibrationSignature ProfileCalibrationSignature ProfileName ProfileCopyright ProfileEmbedPolicy
+        ProfileHueSatMapDims ProfileHueSatMapData1 ProfileHueSatMapData2 ProfileToneCurve
+        ProfileLookTableDims ProfileLookTableData
+        """.split()  # noqa: SIM905
+    ),
+    *(51107, 51108, 51109, 51110),  # the encodings of the profile's tables, its exposure offset and its black
+    *(52529, 52530, 52531, 52532, 52537),  # a third illuminant with its matrices and table
+    *(52533, 52534, 52535),  # IlluminantData, which spells out a custom illuminant
+]
+LAYOUT = [
+    CFA_PATTERN,
+    *(
+        Tag[name]
+        for name in """
+        Compression SampleFormat StripOffsets StripByteCounts TileOffsets TileByteCounts ActiveArea
+        CFARepeatPatternDim CFAPlaneColor CFALayout DefaultCropOrigin DefaultCropSize
+        BlackLevel BlackLevelRepeatDim BlackLevelDeltaH BlackLevelDeltaV WhiteLevel
+        OpcodeList1 OpcodeList2 OpcodeList3
+        """.split()  # noqa: SIM905
+    ),
+]
+READ = frozenset(CARRIED_OVER + LAYOUT)
+
+
+def rational(value: float) -> IFDRational:
+    """The nearest fraction whose two integers fit in 31 bits."""
+    largest_denominator = int(1e9 / max(1000, abs(value))) or 1
+    return IFDRational(*Fraction(value).limit_denominator(largest_denominator).as_integer_ratio())
+
+
+def rationals(values: Iterable[float], signed: bool = False) -> tuple[int, tuple[IFDRational, ...]]:
+    fractions = tuple(rational(float(value)) for value in values)
+    return TiffTags.SIGNED_RATIONAL if signed else TiffTags.RATIONAL, fractions
+
+
+def numbers(tags: Tags, code: int, default: Any = ()) -> np.ndarray:
+    """A tag's values as a row of floats, whatever type the file gave them."""
+    value = tags[code][1] if code in tags else default
+    return np.array(list(value) if isinstance(value, bytes) else value, float).ravel()
+
+
+@contextmanager
+def checking_tags(path: Path) -> Iterator[None]:
+    """Turns what a tag of the wrong type or length causes into a `FileError`."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, struct.error) as error:
+        raise FileError(path, "its DNG tags are damaged") from error
+
+
+def raw_pages(tiff: tifffile.TiffFile) -> list[tifffile.TiffPage]:
+    """The directories that hold full-size raw pixels, in the order in which LibRaw counts them."""
+    pages = [page.aspage() for top in tiff.pages for page in (top, *(top.aspage().pages or ()))]
+    return [page for page in pages if page.photometric in (CFA, LINEAR_RAW) and not page.subfiletype]
+
+
+def tag_value(tag: tifffile.TiffTag, tiff: tifffile.TiffFile) -> Any:
+    """None for a fraction over 0, which stands for "unknown"."""
+    if tag.dtype not in RATIONAL_TYPES:
+        return tuple(tag.value.tolist()) if isinstance(tag.value, np.ndarray) else tag.value
+    # tifffile hands out only the first half of a list of over 1024 fractions, such as a black level by row.
+    tiff.filehandle.seek(tag.valueoffset)
+    integers = tiff.byteorder + ("i4" if tag.dtype == TiffTags.SIGNED_RATIONAL else "u4")
+    pairs = np.frombuffer(tiff.filehandle.read(8 * tag.count), integers).reshape(-1, 2)
+    return tuple(IFDRational(*pair) for pair in pairs.tolist()) if pairs[:, 1].all() else None
+
+
+def read_dng_tags(path: Path, index: int = 0) -> Tags:
+    """The tags of a DNG's main directory, and of its frame number `index`. Other files have none."""
+    if path.suffix.lower() != ".dng":
+        return {}
+    with checking_tags(path), path.open("rb") as file, tifffile.TiffFile(file) as tiff:
+        pages = [tiff.pages.first, *raw_pages(tiff)[index : index + 1]]
+        found = {tag.code: tag for page in pages for tag in page.tags if tag.code in READ}
+        values = {code: (int(tag.dtype), tag_value(tag, tiff)) for code, tag in found.items()}
+    return {code: tag for code, tag in values.items() if tag[1] is not None}
