@@ -1,15 +1,17 @@
-"""The cost of one crop from a 4k JPEG, files included, against the prototype's challenge merge.
+"""The cost of one crop from a 4k JPEG, files included, against the earlier commit.
 
 Run: python benchmarks/calib.py
 """
 
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-from yardsticks import DATA, command, prototype_seconds
+from inputs import photos
+from yardsticks import EARLIER, command, earlier_command
 
 from burstsr_cli.engine.calib.camera import Camera, random_camera
 from burstsr_cli.engine.calib.perception import measure
@@ -18,8 +20,8 @@ from burstsr_cli.engine.formats.tables import encode_table
 
 
 def panorama(width):
-    """A real panorama, enlarged, with grain so that it costs as much to decode as a sharp one."""
-    image = cv2.resize(cv2.imread(str(DATA / "panoramas/tears_of_steel_bridge_2k.jpg")), (width, width // 2))
+    """Photos side by side, enlarged, with grain so that it costs as much to decode as a sharp one."""
+    image = cv2.resize(np.hstack(photos()), (width, width // 2))
     return cv2.add(image, np.random.default_rng(0).integers(0, 12, image.shape, np.uint8))
 
 
@@ -50,27 +52,24 @@ def cases(folder):
     image = panorama(4096)
     for side in (1024, 3238):
         camera = Camera(1365, 1024, 1137, 1, 0.1, 0.05, 0.4).resized(side)
-        yield "crop()", f"{camera.width} x {camera.height} px", lambda camera=camera: crop(image, camera)
+        yield "crop()", f"{camera.width} x {camera.height} px", partial(crop, image, camera)
     for count in (5_000, 50_000):
         (folder / f"cameras-{count}").mkdir()
         yield "calib measure", f"{count:,} cameras", measure_command(folder / f"cameras-{count}", count)
     for count in (100_000, 1_000_000):
         points = np.random.default_rng(0).uniform(-21, 21, (2, count))
-        yield "measure()", f"{count:,} points", lambda points=points: measure("roll", *points)
+        yield "measure()", f"{count:,} points", partial(measure, "roll", *points)
 
 
 def main():
-    merge = prototype_seconds()
-    print(f"the prototype's merge: {merge * 1000:.0f} ms")
     with tempfile.TemporaryDirectory() as folder:
         for width, count in ((4096, 20), (8192, 6)):
-            seconds, peak = command(*crops_command(Path(folder), count, width))
-            each = seconds / (7 * count)
+            args = crops_command(Path(folder), count, width)
+            (before, _), (taken, peak) = earlier_command(folder, *args), command(*args)
             print(
-                f"{7 * count} crops from {width // 1024}k JPEGs, start included: {each * 1000:.0f} ms each,",
-                end=" ",
+                f"{7 * count} crops from {width // 1024}k JPEGs, start included: "
+                f"{1000 * taken / (7 * count):.0f} ms each, {taken / before:.2f}x {EARLIER}'s, {peak:.2f} GiB"
             )
-            print(f"{each / merge:.3f}x the merge (4k target 0.27x), {peak:.2f} GiB")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The challenge track: quality, repeating patterns and speed.
 
-usage: challenge.py quality | speed | patterns [FOLDER OF PHOTOS]
+usage: challenge.py quality | speed [BURSTS] | patterns [FOLDER OF PHOTOS]
 """
 
 import subprocess
@@ -11,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from inputs import DATA, photo_folder
 from patterns import draw_pattern
-from yardsticks import DATA, command, prototype_seconds, seconds
+from yardsticks import EARLIER, command, convolution_seconds, earlier_command, earlier_seconds, seconds
 
 from burstsr_cli.engine import merge, score
 from burstsr_cli.engine.burst.merge.challenge import merge_whole
@@ -24,11 +25,9 @@ from burstsr_cli.engine.formats.images import read_rgb
 from burstsr_cli.engine.runtime.devices import compute_map
 from burstsr_cli.engine.runtime.random import seeded
 
-KODAK = DATA / "kodak-bursts"
-
 
 def quality():
-    bursts = [(burst.read(), burst.read_truth()) for burst in find_bursts(KODAK)]
+    bursts = [(burst.read(), burst.read_truth()) for burst in find_bursts(DATA / "kodak-bursts")]
     for model, count in (("baseline", 1), ("challenge-x4", 1), ("challenge-x4", 4), ("challenge-x4", 14)):
         scores = [score(merge(b[:count], kind="challenge", model=model).clip(0, 1), t) for b, t in bursts]
         print(f"{model}, {count} frames: {np.mean([s.psnr for s in scores]):.2f} dB")
@@ -54,17 +53,32 @@ def patterns(folder=None):
     print("each:", *table[:, 0].round(1))
 
 
-def speed():
+def speed(count=40):
+    count = int(count)
     with tempfile.TemporaryDirectory() as folder:
-        command("synth", "--src", DATA / "photos", "--out", f"{folder}/set", "--count", 44, "--seed", 9)
+        command("synth", "--src", photo_folder(folder), "--out", f"{folder}/set", "--count", 4 + count)
         bursts = sorted(Path(folder, "set/bursts").iterdir())
-        few, many = (command("infer", *bursts[:n], "--out", f"{folder}/{n}")[0] for n in (4, 44))
-        frames = find_bursts(bursts[0])[0].read()
-    prototype, each = prototype_seconds(), (many - few) / 40
-    print(f"prototype, in memory: {1000 * prototype:.0f} ms")
-    print(f"one more burst through the command: {1000 * each:.0f} ms, {each / prototype:.2f}x")
-    alone = seconds(lambda: merge(frames, kind="challenge"), 5)
-    print(f"one burst alone through the library: {1000 * alone:.0f} ms, {alone / prototype:.2f}x")
+
+        def one_more(run):
+            few, many = (
+                run("infer", *part, "--out", f"{folder}/{len(part)}")[0] for part in (bursts[:4], bursts)
+            )
+            return (many - few) / count
+
+        call = partial(merge, find_bursts(bursts[0])[0].read(), kind="challenge")
+        rows = {
+            "one more burst through the command": (
+                one_more(partial(earlier_command, folder)),
+                one_more(command),
+            ),
+            "one burst alone through the library": (earlier_seconds(call, 5), seconds(call, 5)),
+        }
+    convolutions = convolution_seconds(frames=14, side=96, scale=4)
+    for label, (before, now) in rows.items():
+        print(
+            f"{label}: {1000 * now:.0f} ms, {now / convolutions:.2f}x its convolutions, "
+            f"{now / before:.2f}x {EARLIER}'s"
+        )
     torch_import = seconds(lambda: subprocess.run([sys.executable, "-c", "import torch"]))
     for args in (["--help"], ["infer", "--help"], ["config"]):
         print(*args, f"takes {seconds(partial(command, *args)) / torch_import:.2f}x torch's import")
@@ -73,7 +87,7 @@ def speed():
 def cases(folder):
     for count in (3, 30):
         made = folder / f"challenge{count}"
-        command("synth", "--src", DATA / "photos", "--out", made, "--count", count, "--seed", 4)
+        command("synth", "--src", photo_folder(folder), "--out", made, "--count", count, "--seed", 4)
         yield (
             "infer, challenge bursts",
             f"{count} bursts",
@@ -81,9 +95,9 @@ def cases(folder):
         )
     for size in (384, 1216):
         made = folder / f"challenge{size}px"
-        command("synth", "--src", DATA / "photos", "--out", made, "--count", 1, "--size", size)
+        command("synth", "--src", photo_folder(folder), "--out", made, "--count", 1, "--size", size)
         frames = find_bursts(made)[0].read()
-        yield "merge(), challenge", f"{size} px", lambda frames=frames: merge(frames, kind="challenge")
+        yield "merge(), challenge", f"{size} px", partial(merge, frames, kind="challenge")
 
 
 if __name__ == "__main__":

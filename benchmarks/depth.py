@@ -4,16 +4,17 @@ python benchmarks/depth.py table [MODEL...] | sensors | kinect | speed
 """
 
 import sys
+from functools import partial
 from itertools import product
 
 import cv2
 import numpy as np
+from inputs import DATA
 from scipy import ndimage
 from skimage.restoration import denoise_tv_chambolle
-from yardsticks import DATA, prototype_seconds, seconds
+from yardsticks import EARLIER, earlier_seconds, seconds
 
-from burstsr_cli.engine import merge
-from burstsr_cli.engine.depth.denoising import BUNDLED_MODEL, denoise, load_denoiser
+from burstsr_cli.engine.depth.denoising import BUNDLED_MODEL, denoise
 from burstsr_cli.engine.depth.scenes import render_scene
 from burstsr_cli.engine.depth.scoring import depth_errors
 from burstsr_cli.engine.depth.sensor import Sensor
@@ -31,7 +32,7 @@ PATCH = 48
 
 
 def frames(name, units=None):
-    return [in_metres(read_depth(path), units) for path in sorted((DATA / "depth" / name).glob("*.png"))]
+    return [in_metres(read_depth(path), units) for path in sorted((DATA / f"depth/{name}").glob("*.png"))]
 
 
 def simulate(sensor):
@@ -122,22 +123,23 @@ def kinect():
     print(f"{np.mean(kept):.1%} of jumps over 20 cm keep 80% of their height, within two pixels")
 
 
+def generated_frame():
+    """640 x 480, in millimetres."""
+    rng = np.random.default_rng(0)
+    return (1000 * Sensor().read(render_scene(rng, 480, 640), rng)).astype(np.uint16)
+
+
 def speed():
-    net, frame = load_denoiser(), frames("kinect")[0]
-    ours, prototype = seconds(lambda: denoise(frame, model=net), 7), prototype_seconds()
-    burst = np.random.default_rng(0).random((1, 4, 48, 48), np.float32) / 2
-    burst = burst + 0.01 * np.random.default_rng(1).random((14, 4, 48, 48), np.float32)
-    merged = seconds(lambda: merge(burst, kind="challenge"), 7)
-    print(f"640 x 480: {ours:.3f} s, {ours / merged:.2f}x our burst, {ours / prototype:.2f}x the prototype's")
-    large = np.tile(frame, (3, 4))[:, :2136]
-    print(
-        f"ten times the pixels: {seconds(lambda: denoise(large, model=net), 1, False) / ours:.1f}x the time"
-    )
+    frame = generated_frame()
+    call = partial(denoise, frame)
+    before, now = earlier_seconds(call, 7), seconds(call, 7)
+    print(f"640 x 480: {now:.3f} s, {now / before:.2f}x {EARLIER}'s")
+    large = seconds(partial(denoise, np.tile(frame, (3, 4))[:, :2136]), 1, warm=False)
+    print(f"ten times the pixels: {large / now:.1f}x the time")
 
 
 def cases(folder):
-    rng = np.random.default_rng(0)
-    frame = (1000 * Sensor().read(render_scene(rng, 480, 640), rng)).astype(np.uint16)
+    frame = generated_frame()
     for count in 1, 10:
         (folder / f"depth{count}").mkdir()
         for index in range(count):
@@ -148,7 +150,7 @@ def cases(folder):
             ["denoise", folder / f"depth{count}", "--out", folder / f"clean{count}"],
         )
     for image in frame, np.tile(frame, (3, 4))[:, :2136]:
-        yield "denoise()", f"{image.shape[1]} x {len(image)}", lambda image=image: denoise(image)
+        yield "denoise()", f"{image.shape[1]} x {len(image)}", partial(denoise, image)
 
 
 if __name__ == "__main__":

@@ -7,14 +7,16 @@ import sys
 import tempfile
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
+from inputs import DATA, PHOTO_SIDE, photos
 from scenes import handheld_scene
-from yardsticks import DATA, command, seconds
+from yardsticks import EARLIER, command, convolution_seconds, earlier_command
 
 from burstsr_cli.engine import develop, merge
 from burstsr_cli.engine.burst.jobs.preview import demosaic
@@ -22,15 +24,15 @@ from burstsr_cli.engine.burst.merge.frames import make_frame
 from burstsr_cli.engine.burst.merge.selection import align_frames
 from burstsr_cli.engine.burst.merge.tiles import merge_image
 from burstsr_cli.engine.burst.model.loading import load_model
-from burstsr_cli.engine.burst.model.network import BurstNet
 from burstsr_cli.engine.formats.camera import dng
 from burstsr_cli.engine.formats.camera.pipeline import srgb_to_linear
 from burstsr_cli.engine.formats.datasets.burst_sets import find_bursts
 from burstsr_cli.engine.formats.images import read_rgb
 from burstsr_cli.engine.reporting import QUIET
-from burstsr_cli.engine.runtime.devices import bfloat16_is_fast, compute_map
+from burstsr_cli.engine.runtime.devices import compute_map
 
 CPU = torch.device("cpu")
+TILE = 256  # pixels: the convolutions are timed at about the size in which they are merged
 NOISE = {"clean": 1e-4, "noisy": 2e-3, "very noisy": 1.5e-2}
 METHODS = "one frame", "align and average", "burstsr", "true motion", "true motion of the object too"
 
@@ -57,16 +59,16 @@ def align_and_average(mosaics):
 
 def quality(folder=None):
     if folder:
-        photos = [read_rgb(path) for path in sorted(Path(folder).iterdir())]
+        scenes = [read_rgb(path) for path in sorted(Path(folder).iterdir())]
     else:  # the Kodak photos, which the model has not seen, from their truth images
-        photos = [
+        scenes = [
             develop(b.read_truth().transpose(1, 2, 0), b.colours(), 1)
             for b in find_bursts(DATA / "kodak-bursts")
         ]
     model = load_model("handheld", device="cpu")
 
     def measure(index, near):
-        mosaics, truth, flows = handheld_scene(photos[index], index, [*NOISE.values()][index % 3], near)
+        mosaics, truth, flows = handheld_scene(scenes[index], index, [*NOISE.values()][index % 3], near)
         burst, used = align_frames([make_frame(str(k), m) for k, m in enumerate(mosaics)], 0, CPU, QUIET)
         knots = [F.interpolate(torch.from_numpy(flow), scale_factor=1 / 8, mode="bilinear") for flow in flows]
         kept = [int(frame.name) for frame in used]
@@ -76,7 +78,7 @@ def quality(folder=None):
         return [*(psnr(image, truth) for image in images), len(mosaics) - len(used)]
 
     for title, near in (("smooth parallax", False), ("a near layer too", True)):
-        table = np.array(list(compute_map(partial(measure, near=near), range(len(photos)), CPU)))
+        table = np.array(list(compute_map(partial(measure, near=near), range(len(scenes)), CPU)))
         print(f"{title}, dB", *METHODS, "frames dropped", sep=" | ")
         for name, rows in [*zip(NOISE, (table[k::3] for k in range(3))), ("all", table)]:
             print(name, *rows.mean(0).round(2), sep=" | ")
@@ -86,10 +88,9 @@ def shaken_mosaics(megapixels, frames):
     """A wall of photos under a hand shake of 2% and a turn of up to half a degree."""
     height = round((megapixels * 0.75e6) ** 0.5)
     width, rng = height * 4 // 3, np.random.default_rng(0)
-    photos = iter(sorted((DATA / "photos").iterdir()))
-    wall = np.vstack(
-        [np.hstack([read_rgb(next(photos)) for _ in range(0, width, 512)]) for _ in range(0, height, 512)]
-    )
+    bricks = cycle(photos())
+    rows, columns = (range(0, side, PHOTO_SIDE) for side in (height, width))
+    wall = np.vstack([np.hstack([next(bricks) for _ in columns]) for _ in rows])
     scene = cv2.GaussianBlur(
         (0.5 * srgb_to_linear(np.arange(256) / 255)).astype(np.float32)[wall], (0, 0), 0.5
     )
@@ -114,32 +115,16 @@ def write_burst(folder, megapixels, frames):
     return folder
 
 
-@torch.inference_mode()
-def convolution_seconds(frames):
-    """A megapixel's worth of the network's convolutions alone, as torch runs them, in 256 px tiles."""
-    network, calls = BurstNet(2, 0.5).to(memory_format=torch.channels_last), []
-    convolutions = [m for m in network.modules() if isinstance(m, torch.nn.Conv2d | torch.nn.ConvTranspose2d)]
-    hooks = [m.register_forward_pre_hook(lambda m, given: calls.append((m, given[0]))) for m in convolutions]
-    network(
-        torch.rand(1, frames, 4, 128, 128),
-        512 * torch.rand(1, frames, 2, 4, 128, 128),
-        torch.ones(1, frames, 1, 1, 1),
-    )
-    for hook in hooks:
-        hook.remove()
-    precision = torch.bfloat16 if bfloat16_is_fast(CPU) else torch.float32
-    calls = [(module.to(precision), given.to(precision)) for module, given in calls]
-    return seconds(lambda: [module(given).shape for module, given in calls]) * 1e6 / 256**2
-
-
 def speed(*sizes):
     for megapixels, frames in zip(map(float, sizes[::2]), map(int, sizes[1::2])):
         with tempfile.TemporaryDirectory() as folder:
             burst = write_burst(Path(folder, "burst"), megapixels, frames)
-            taken, memory = command("infer", burst, "--out", Path(folder, "merged.dng"), "--device", "cpu")
-        ratio = taken / (megapixels * convolution_seconds(frames))
+            args = "infer", burst, "--out", Path(folder, "merged.dng"), "--device", "cpu"
+            (before, _), (taken, memory) = earlier_command(folder, *args), command(*args)
+        convolutions = convolution_seconds(frames, TILE, scale=2) * megapixels * 1e6 / TILE**2
         print(
-            f"{megapixels} MP x {frames}: {taken:.0f} s, {ratio:.2f}x its convolutions, {memory:.2f} GiB",
+            f"{megapixels} MP x {frames}: {taken:.0f} s, {taken / convolutions:.2f}x its convolutions, "
+            f"{taken / before:.2f}x {EARLIER}'s, {memory:.2f} GiB",
             flush=True,
         )
 
@@ -150,7 +135,7 @@ def cases(folder):
         yield "infer, camera files", f"8 x {megapixels} MP", ["infer", burst, "--out", f"{burst}.dng"]
     for megapixels in (0.05, 0.5):
         mosaics = np.array(list(shaken_mosaics(megapixels, 8)))
-        yield "merge(), hand-held", f"8 x {megapixels} MP", lambda mosaics=mosaics: merge(mosaics)
+        yield "merge(), hand-held", f"8 x {megapixels} MP", partial(merge, mosaics)
 
 
 if __name__ == "__main__":

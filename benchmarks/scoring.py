@@ -9,13 +9,15 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-from yardsticks import DATA, command
+from inputs import DATA, photos
+from yardsticks import command
 
-from burstsr_cli.engine.burst.scoring.protocols import score
+from burstsr_cli.engine import score, synthesise
 from burstsr_cli.engine.formats.datasets.burst_sets import RGB, ZOOM, find_bursts
 from burstsr_cli.engine.formats.datasets.challenge import encode_linear
 from burstsr_cli.engine.formats.images import encode_image
@@ -37,24 +39,29 @@ def copies(source, count):
     return predictions, bursts
 
 
+def write_planes(path, counts):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(encode_image(counts.round().astype(np.uint16), ".png"))
+
+
 def challenge_burst(folder):
-    (folder / "challenge").mkdir()
-    for file in find_bursts(DATA / "kodak-bursts")[0].files():
-        shutil.copyfile(file, folder / "challenge" / file.name)
+    burst = synthesise(photos()[0])
+    for index, frame in enumerate(burst.frames):
+        write_planes(folder / f"challenge/im_raw_{index:02d}.png", 2**14 * frame.transpose(1, 2, 0))
+    write_planes(folder / "challenge/im_rgb.png", 2**14 * burst.truth)
     return folder / "challenge"
 
 
 def burstsr_crop(folder):
-    """RealBSR's pixels in BurstSR's layout and levels, with BurstSR's own pickles."""
-    (burst,) = find_bursts(DATA / "realbsr")
-    images = {f"samsung_{index:02d}": frame * 1023 for index, frame in enumerate(burst.read())}
-    for name, counts in (images | {"canon": burst.read_truth() * 16383 + 511}).items():
-        camera = folder / "real" / name
-        camera.mkdir(parents=True)
-        pixels = counts.round().astype(np.uint16).transpose(1, 2, 0)
-        (camera / "im_raw.png").write_bytes(encode_image(pixels, ".png"))
-        pickled = DATA / "burstsr" / ("canon" if name == "canon" else "samsung_00") / "meta_info.pkl"
-        shutil.copyfile(pickled, camera / pickled.name)
+    """A simulated burst in BurstSR's size, layout and levels."""
+    burst = synthesise(photos()[0], size=640)
+    exposure = {"ExposureTime": 1, "ISOSpeedRatings": 100, "FNumber": 2}
+    meta = {f"{group} {key}": value for group in ("Image", "EXIF") for key, value in exposure.items()}
+    meta |= {"black_level": [0] * 4, "cam_wb": [2, 1, 1, 2], "color_matrix": np.eye(3).tolist()}
+    images = {f"samsung_{k:02d}": 1023 * frame.transpose(1, 2, 0) for k, frame in enumerate(burst.frames)}
+    for name, counts in (images | {"canon": 16383 * burst.truth}).items():
+        write_planes(folder / "real" / name / "im_raw.png", counts)
+        (folder / "real" / name / "meta_info.json").write_text(json.dumps(meta))
     return folder / "real"
 
 
@@ -77,7 +84,7 @@ def cases(folder):
         )
     for side in (640, 2024):
         pair = np.random.default_rng(0).random((2, side, side, 3), np.float32)
-        yield "score()", f"{side} x {side} px", lambda pair=pair: score(*pair)
+        yield "score()", f"{side} x {side} px", partial(score, *pair)
 
 
 def speed(folder, count=40):

@@ -1,8 +1,9 @@
-"""Every command and library call, on a small input and on one ten times the size: the table of docs/speed.md.
+"""Every command and library call, on a small input and on one ten times the size: a table of docs/results.md.
 
 usage: table.py [AREA...]
 
-Each area's `cases(folder)` yields (label, size, work): a command's arguments, or a call.
+Each area's `cases(folder)` yields (label, size, work): a command's arguments, or a `partial` of one of the
+library's calls. The large input is also timed at the earlier commit, unless that cannot do the job.
 """
 
 import importlib
@@ -12,10 +13,12 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
-from yardsticks import command, prototype_seconds
+from yardsticks import EARLIER, Failed, command, earlier_command, earlier_seconds
 
 AREAS = "challenge", "handheld", "synthesis", "scoring", "training", "wb", "depth", "calib", "data"
 
@@ -34,19 +37,32 @@ def call(work):
     return time.perf_counter() - began, (peak - start) / 2**30
 
 
+def earlier(folder, work):
+    """Seconds at the earlier commit, or None if it cannot do this."""
+    with suppress(Failed):
+        if isinstance(work, partial):
+            return earlier_seconds(work, 1)
+        if not callable(work):
+            return earlier_command(folder, *work)[0]
+
+
 def main(areas):
-    print(f"The prototype's merge: {prototype_seconds():.3f} s\n")
-    print("| What | Small | s | MiB | Large | s | MiB | Growth |\n|---|---|--:|--:|---|--:|--:|--:|")
+    print(f"| What | Small | s | MiB | Large | s | MiB | Growth | Of {EARLIER}'s time |")
+    print("|---|---|--:|--:|---|--:|--:|--:|--:|")
     for area in areas:
-        rows = defaultdict(list)
+        rows, ratios = defaultdict(list), {}
         with tempfile.TemporaryDirectory() as folder:
             os.environ["BURSTSR_HOME"] = str(Path(folder, "home"))
             for label, size, work in importlib.import_module(area).cases(Path(folder)):
-                rows[label].append((size, *(call(work) if callable(work) else command(*work))))
+                is_large = label in rows
+                before = earlier(folder, work) if is_large else None
+                taken, memory = call(work) if callable(work) else command(*work)
+                rows[label].append((size, taken, memory))
+                ratios[label] = f"{taken / before:.2f}" if before else ""
         for label, runs in rows.items():
             cells = [f"{size} | {taken:.3g} | {1024 * memory:.0f}" for size, taken, memory in runs]
-            rest = f"{runs[1][1] / runs[0][1]:.1f}x" if len(runs) > 1 else " | | |"
-            print(f"| {label} | {' | '.join(cells)} | {rest} |", flush=True)
+            growth = f"{runs[1][1] / runs[0][1]:.1f}x" if len(runs) > 1 else " | | |"
+            print(f"| {label} | {' | '.join(cells)} | {growth} | {ratios[label]} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,17 +10,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-import cv2
-from skimage.data import astronaut
-from yardsticks import DATA, command
+from inputs import DATA, photo_folder
+from yardsticks import command
 
 from burstsr_cli.engine.training.recipe_files import load_recipe
 
 
 def cases(folder):
-    (photos := folder / "photos").mkdir(exist_ok=True)
-    for name, photo in {"a": astronaut(), "b": astronaut()[::-1]}.items():
-        cv2.imwrite(str(photos / f"{name}.jpg"), photo)
+    photos = photo_folder(folder)
     for steps in (2, 20):
         args = [
             "--data",
@@ -52,12 +49,13 @@ def learn(folder, options):
 
 def throughput(folder, options):
     """Over the second half of a run, which leaves out compiling."""
-    args = ("--data", DATA / "photos", "--out", folder, "--steps", 600, "--set", "validations=1")
+    run = folder / "run"
+    args = ("--data", photo_folder(folder), "--out", run, "--steps", 600, "--set", "validations=1")
     command("train", "challenge", *args, *options)
-    with (folder / "log.csv").open() as file:
+    with (run / "log.csv").open() as file:
         rows = list(csv.DictReader(file))
     steps, seconds = (float(rows[-1][key]) - float(rows[len(rows) // 2][key]) for key in ("step", "seconds"))
-    print(f"{load_recipe(folder / 'recipe.yaml').batch * steps / seconds:.1f} bursts a second")
+    print(f"{load_recipe(run / 'recipe.yaml').batch * steps / seconds:.1f} bursts a second")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from yardsticks import DATA, seconds
+from inputs import DATA
+from yardsticks import seconds
 
 from burstsr_cli.engine.colour.angles import angular_error, error_statistics
 from burstsr_cli.engine.colour.balancing import METHODS, Method, balance
