@@ -17,7 +17,7 @@ from yardsticks import EARLIER, command, convolution_seconds, earlier_command, e
 
 from burstsr_cli.engine import merge, score
 from burstsr_cli.engine.burst.merge.challenge import merge_whole
-from burstsr_cli.engine.burst.model.loading import load_model
+from burstsr_cli.engine.burst.merge.loading import load_merger
 from burstsr_cli.engine.burst.motion.affine import affine_motion
 from burstsr_cli.engine.burst.synthesis.single import make_bursts, make_options, random_crop
 from burstsr_cli.engine.formats.datasets.burst_sets import find_bursts
@@ -36,7 +36,7 @@ def quality():
 def patterns(folder=None):
     """How far below true motion each burst scores: with our motion, and with the plain search alone."""
     photos = list(map(read_rgb, sorted(Path(folder).iterdir())) if folder else map(draw_pattern, range(40)))
-    network = load_model("challenge", device="cpu").network
+    network = load_merger("challenge", device="cpu").network
 
     def gaps(index):
         generator = seeded(11, index)

@@ -14,7 +14,7 @@ from scipy import ndimage
 from skimage.restoration import denoise_tv_chambolle
 from yardsticks import EARLIER, earlier_seconds, seconds
 
-from burstsr_cli.engine.depth.denoising import BUNDLED_MODEL, denoise
+from burstsr_cli.engine.depth.denoising import denoise
 from burstsr_cli.engine.depth.scenes import render_scene
 from burstsr_cli.engine.depth.scoring import depth_errors
 from burstsr_cli.engine.depth.sensor import Sensor
@@ -79,7 +79,7 @@ def tuned(name, noisy, truths):
 def table(*models):
     noisy, truths = simulate(Sensor())
     rows = {"noisy": errors(noisy, truths)} | {name: tuned(name, noisy, truths) for name in BASELINES}
-    for model in BUNDLED_MODEL, *models:
+    for model in "depth-experts", *models:
         rows[model] = errors([denoise(image, model=model) for image in noisy], truths)
     for name, row in rows.items():
         print("| {} | {:.2f} | {:.1f} | {:.2f} |".format(name, *row))

@@ -19,11 +19,11 @@ from scenes import handheld_scene
 from yardsticks import EARLIER, command, convolution_seconds, earlier_command
 
 from burstsr_cli.engine import develop, merge
-from burstsr_cli.engine.burst.jobs.preview import demosaic
 from burstsr_cli.engine.burst.merge.frames import make_frame
+from burstsr_cli.engine.burst.merge.loading import load_merger
 from burstsr_cli.engine.burst.merge.selection import align_frames
 from burstsr_cli.engine.burst.merge.tiles import merge_image
-from burstsr_cli.engine.burst.model.loading import load_model
+from burstsr_cli.engine.burst.sources.preview import demosaic
 from burstsr_cli.engine.formats.camera import dng
 from burstsr_cli.engine.formats.camera.pipeline import srgb_to_linear
 from burstsr_cli.engine.formats.datasets.burst_sets import find_bursts
@@ -65,7 +65,7 @@ def quality(folder=None):
             develop(b.read_truth().transpose(1, 2, 0), b.colours(), 1)
             for b in find_bursts(DATA / "kodak-bursts")
         ]
-    model = load_model("handheld", device="cpu")
+    model = load_merger("handheld", device="cpu")
 
     def measure(index, near):
         mosaics, truth, flows = handheld_scene(scenes[index], index, [*NOISE.values()][index % 3], near)

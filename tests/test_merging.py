@@ -11,14 +11,17 @@ from skimage.data import astronaut
 from burstsr_cli.engine import UsageError, merge, synthesise
 from burstsr_cli.engine.burst.merge import tiles
 from burstsr_cli.engine.burst.merge.frames import make_frame
+from burstsr_cli.engine.burst.merge.loading import load_merger
 from burstsr_cli.engine.burst.merge.selection import align_frames
-from burstsr_cli.engine.burst.model.loading import load_model, resample
-from burstsr_cli.engine.burst.model.network import asinh
+from burstsr_cli.engine.burst.model.resampling import resample
 from burstsr_cli.engine.burst.model.sampling import Taps, from_cells, to_cells
+from burstsr_cli.engine.burst.model.weighing import asinh
 from burstsr_cli.engine.burst.model.winograd import WinogradConv
 from burstsr_cli.engine.burst.motion import affine, periodic
+from burstsr_cli.engine.burst.motion.shifts import shift_costs
 from burstsr_cli.engine.burst.motion.tracking import Tracker
 from burstsr_cli.engine.reporting import QUIET
+from burstsr_cli.engine.runtime.grids import pixel_grid
 
 seeds, sides = st.integers(0, 10**6), st.integers(1, 5)
 
@@ -55,9 +58,7 @@ def test_shift_costs_are_mean_squared_differences(seed, dx, dy):
     torch.manual_seed(seed)
     frame, reference = torch.rand(2, 9, 12)
     moved = F.pad(reference, (3,) * 4, value=torch.nan)[3 + dy : 12 + dy, 3 + dx : 15 + dx]
-    assert torch.isclose(
-        affine.shift_costs(frame, reference, 3)[3 + dy, 3 + dx], (frame - moved).square().nanmean()
-    )
+    assert torch.isclose(shift_costs(frame, reference, 3)[3 + dy, 3 + dx], (frame - moved).square().nanmean())
 
 
 @pytest.mark.parametrize(("have", "want"), [((2, 0.5), (4, 0)), ((4, 0), (2, 0.5)), ((2, 0.5), (1, 0))])
@@ -76,7 +77,7 @@ def test_large_shake_is_followed_to_a_fraction_of_a_pixel(shift, degrees):
         torch.from_numpy(expose(truth, shift, degrees, seed=1)),
     )
     (track,) = Tracker(reference).track(frame[None], [1])
-    knots = 8 * affine.pixel_grid(32, 32, "cpu").numpy() + 3.5
+    knots = 8 * pixel_grid(32, 32, "cpu").numpy() + 3.5
     move = cv2.getRotationMatrix2D((128, 128), degrees, 1)
     true = np.tensordot(move[:, :2], knots, 1) + (move[:, 2] + shift)[:, None, None] - knots
     assert np.median(np.hypot(*(track.flow.numpy() - true))[5:-5, 5:-5]) < 0.1
@@ -109,7 +110,7 @@ def test_a_moving_thing_leaves_no_ghost():
 def test_tiles_are_invisible():
     truth = scene(150, 170, 20, 60)
     mosaics = [expose(truth, (9.3 * k, -5.6 * k), 1.5 * k, noise=0.01, seed=k) for k in range(3)]
-    model = load_model("handheld", device="cpu")
+    model = load_merger("handheld", device="cpu")
     burst, _ = align_frames([make_frame(str(k), m) for k, m in enumerate(mosaics)], 0, model.device, QUIET)
     whole, tiled = (tiles.merge_image(model, burst, 2, QUIET, side).numpy() for side in (200, 90))
     assert psnr(tiled, whole) > 60

@@ -1,10 +1,9 @@
 """White balance on arrays: find the colour of the light, and divide it out."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,12 +11,7 @@ import numpy as np
 from burstsr_cli.engine.colour.grey import FORMULAS, SIDE, grey_estimate
 from burstsr_cli.engine.colour.voting import scaled_size, voters
 from burstsr_cli.engine.errors import UsageError
-from burstsr_cli.engine.storage.outputs import stamp
 
-if TYPE_CHECKING:
-    from burstsr_cli.engine.colour.fc4 import Estimator
-
-BUNDLED_MODEL = "wb-universal"
 METHODS = ("fc4", *FORMULAS)
 WEAKEST_CHANNEL = 0.01  # of the strongest, so that gains stay finite
 OVERSHOOT = 2  # floats that go beyond this are not on a scale of 0..1
@@ -44,15 +38,6 @@ class Balanced(NamedTuple):
     illuminant: np.ndarray
 
 
-@lru_cache(4)
-def load_network(path: Path, version: object, device: str) -> "Estimator":
-    from burstsr_cli.engine.colour.fc4 import build_estimator
-    from burstsr_cli.engine.runtime.devices import pick_device
-    from burstsr_cli.engine.storage.model_files import read_model
-
-    return read_model(path, "wb").build(build_estimator).to(pick_device(device))
-
-
 class Method:
     """An estimator, ready for many photos and for threads. Only `fc4` imports torch."""
 
@@ -65,10 +50,12 @@ class Method:
         self.files: list[Path] = []
         self.turn = Lock()  # MPS cannot be used from several threads, and the network takes only milliseconds
         if name == "fc4":
-            from burstsr_cli.engine.storage.model_files import default_model, find_model
+            from burstsr_cli.engine.colour.fc4 import prepare_estimator
+            from burstsr_cli.engine.runtime.devices import pick_device
+            from burstsr_cli.engine.storage.model_files import default_model, find_model, load_model
 
-            path = find_model(model or default_model("wb", BUNDLED_MODEL))
-            self.files, self.network = [path], load_network(path, stamp(path), device)
+            path = find_model(model or default_model("wb"))
+            self.files, self.network = [path], load_model(path, "wb", prepare_estimator, pick_device(device))
 
     def __call__(self, image: np.ndarray, white: float = 1, mask: np.ndarray | None = None) -> Estimate:
         """`mask` is stretched over the image; where it is 0, pixels have no vote."""

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from burstsr_cli.engine.colour.voting import scaled_size, voters
+from burstsr_cli.engine.storage.model_files import ModelFile
 
 Pooling = Literal["length", "separate", "uniform"]
 Trunk = Literal["pixels", "squeezenet"]
@@ -218,3 +219,7 @@ def build_estimator(
     network = SqueezeFC4(side, pooling) if trunk == "squeezenet" else PixelFC4(side, pooling, width, passes)
     network.lights = F.normalize(torch.tensor(lights, dtype=torch.float32).view(-1, 3).nan_to_num().abs())
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def prepare_estimator(file: ModelFile, device: torch.device) -> Estimator:
+    return file.build(build_estimator).to(device)

@@ -14,20 +14,23 @@ from burstsr_cli.engine.depth.survey import Survey, survey
 from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.formats.depth import NO_READING, flaw, readings
 from burstsr_cli.engine.runtime.devices import pick_device
-from burstsr_cli.engine.storage.model_files import default_model, find_model, read_model
+from burstsr_cli.engine.storage.model_files import ModelFile, default_model, find_model, load_model
 
-BUNDLED_MODEL = "depth-experts"
 TILE = 1024  # pixels, without the margin
 MAX_STRENGTH = 100
 
 
 def find_denoiser(model: str | Path | None = None) -> Path:
     """A bundled model, a model file or a training run; by default the config's, or else the bundled one."""
-    return find_model(model or default_model("depth", BUNDLED_MODEL))
+    return find_model(model or default_model("depth"))
+
+
+def prepare_denoiser(file: ModelFile, device: torch.device) -> DepthNet:
+    return file.build(DepthNet).to(device)
 
 
 def load_denoiser(model: str | Path | None = None, device: str | torch.device = "auto") -> DepthNet:
-    return read_model(find_denoiser(model), "depth").build(DepthNet).to(pick_device(device))
+    return load_model(find_denoiser(model), "depth", prepare_denoiser, pick_device(device))
 
 
 def spans(length: int, tile: int, margin: int) -> list[tuple[slice, slice, slice]]:

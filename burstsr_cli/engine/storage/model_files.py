@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,12 +13,22 @@ from torch import Tensor, nn
 
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.storage.folders import user_folder
+from burstsr_cli.engine.storage.outputs import stamp
 from burstsr_cli.engine.storage.settings import Role, configured_path, load_settings
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parents[2] / "models"
+BUNDLED_FOR: dict[Role, str] = {
+    "challenge": "challenge-x4",
+    "real": "handheld-x2",
+    "handheld": "handheld-x2",
+    "wb": "wb-universal",
+    "depth": "depth-experts",
+}
+MODELS_KEPT = 4  # loaded, so that a program which calls the library in a loop reads each file once
 
 Network = TypeVar("Network", bound=nn.Module)
+Loaded = TypeVar("Loaded")
 
 
 def encode_model(weights: Mapping[str, Tensor], task: str, architecture: Mapping[str, Any]) -> bytes:
@@ -39,9 +50,9 @@ def find_model(name: str | Path) -> Path:
     raise FileError(name, f"not a model file, a training run or a bundled model ({', '.join(bundled)})")
 
 
-def default_model(role: Role, bundled: str) -> str | Path:
+def default_model(role: Role) -> str | Path:
     """The config's checkpoint for this role, or else the bundled model."""
-    value = load_settings().checkpoints.get(role, bundled)
+    value = load_settings().checkpoints.get(role, BUNDLED_FOR[role])
     return configured_path(value) if configured_path(value).exists() else value
 
 
@@ -87,3 +98,18 @@ def read_model(name: str | Path, task: str) -> ModelFile:
     if not all(torch.isfinite(tensor.float().sum()) for tensor in weights.values()):
         raise FileError(path, "holds weights that are not finite")
     return ModelFile(path, architecture, weights)
+
+
+def load_model(
+    name: str | Path, task: str, prepare: Callable[[ModelFile, torch.device], Loaded], device: torch.device
+) -> Loaded:
+    """What `prepare` makes of a model file for `device`. It is made once, until the file changes."""
+    path = find_model(name)
+    return prepared(path, stamp(path), task, prepare, device)
+
+
+@lru_cache(MODELS_KEPT)
+def prepared(
+    path: Path, version: object, task: str, prepare: Callable[..., Any], device: torch.device
+) -> Any:
+    return prepare(read_model(path, task), device)

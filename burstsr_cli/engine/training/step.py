@@ -1,6 +1,6 @@
 """One training step: loss, gradient, update. On CUDA it is compiled, and replayed as one graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils._triton import has_triton
 
+from burstsr_cli.engine.runtime.graphs import Replayed
 from burstsr_cli.engine.training.optimiser import Optimiser
 from burstsr_cli.engine.training.processes import is_shared
 from burstsr_cli.engine.training.task import Batch, Task
@@ -27,36 +28,9 @@ class Objective(nn.Module):
         return self.loss(batch)
 
 
-class Replayed:
-    """Takes the first steps one by one, on `stream`, then captures one as a CUDA graph and replays it.
-
-    Every step reads the same buffers. With other strides the loss would be compiled again in mid-capture.
-    """
-
-    def __init__(self, step: Callable[[Batch], Tensor], stream: torch.cuda.Stream):
-        self.step, self.stream = step, stream
-        self.graph = torch.cuda.CUDAGraph()
-        self.calls = 0
-
-    def __call__(self, batch: Batch) -> Tensor:
-        if not self.calls:
-            self.inputs = tuple(map(torch.empty_like, batch))
-        torch._foreach_copy_(self.inputs, batch)
-        self.calls += 1
-        if self.calls <= STEPS_BEFORE_CAPTURE:
-            torch.cuda.synchronize()
-            with torch.cuda.stream(self.stream):
-                loss = self.step(self.inputs)
-            torch.cuda.synchronize()
-            return loss
-        if self.calls == STEPS_BEFORE_CAPTURE + 1:
-            with torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local"):
-                self.loss = self.step(self.inputs)
-        self.graph.replay()
-        return self.loss
-
-
-def take_step(objective: nn.Module, optimiser: Optimiser, at_once: int | None, batch: Batch) -> Tensor:
+def take_step(
+    objective: nn.Module, optimiser: Optimiser, at_once: int | None, batch: Sequence[Tensor]
+) -> Tensor:
     objective.zero_grad()
     losses = []
     for part in zip(*(tensor.split(at_once) for tensor in batch)) if at_once else [batch]:
@@ -72,7 +46,7 @@ def make_step(task: Task, optimiser: Optimiser) -> Callable[[Batch], Tensor]:
     # Compiling needs Triton, which torch lacks on Windows and for old GPUs.
     fast = task.setup.device.type == "cuda" and task.static and task.recipe.compile and has_triton()
 
-    def build() -> Callable[[Batch], Tensor]:
+    def build() -> Callable[[Sequence[Tensor]], Tensor]:
         objective: nn.Module = Objective(task, compiled=fast)
         if is_shared():
             objective = DistributedDataParallel(objective, find_unused_parameters=not task.static)
@@ -83,4 +57,4 @@ def make_step(task: Task, optimiser: Optimiser) -> Callable[[Batch], Tensor]:
     stream = torch.cuda.Stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
-        return Replayed(build(), stream)
+        return Replayed(build(), stream, STEPS_BEFORE_CAPTURE)

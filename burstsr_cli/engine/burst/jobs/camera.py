@@ -1,49 +1,31 @@
-"""Merging bursts of camera RAW files into a DNG or a finished picture."""
+"""Merging a camera's bursts, one at a time: source, frames, motion, merge, finish, file."""
 
-from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 
-from burstsr_cli.engine.burst.jobs.job import MergeJob
-from burstsr_cli.engine.burst.jobs.options import CHALLENGE
-from burstsr_cli.engine.burst.jobs.preview import encode_preview
-from burstsr_cli.engine.burst.merge.api import size_problem
-from burstsr_cli.engine.burst.merge.frames import Frame, make_frame
+from burstsr_cli.engine.burst.jobs.job import MergeJob, Plan
+from burstsr_cli.engine.burst.merge.boxes import Box
+from burstsr_cli.engine.burst.merge.frames import size_problem
+from burstsr_cli.engine.burst.merge.handheld import HANDHELD_SCALE
 from burstsr_cli.engine.burst.merge.selection import align_frames
-from burstsr_cli.engine.burst.merge.tiles import AlignedBurst, Box, merge_tiles
-from burstsr_cli.engine.errors import BurstsrError, FileError, UsageError
-from burstsr_cli.engine.formats.camera import dng
-from burstsr_cli.engine.formats.camera.exif import Shot
-from burstsr_cli.engine.formats.camera.grouping import RawBurst
-from burstsr_cli.engine.formats.camera.patterns import is_bayer
-from burstsr_cli.engine.formats.camera.pipeline import Colour, develop, upright
-from burstsr_cli.engine.formats.camera.raw import LINEAR_WHITE, Sensor, read_raw
-from burstsr_cli.engine.formats.camera.tags import checking_tags
-from burstsr_cli.engine.formats.datasets.challenge import encode_linear
-from burstsr_cli.engine.formats.images import encode_rgb, to_float
+from burstsr_cli.engine.burst.merge.tiles import merge_image
+from burstsr_cli.engine.burst.sources.source import CHALLENGE, Merged, Request, Source
+from burstsr_cli.engine.errors import FileError, UsageError
+from burstsr_cli.engine.formats.camera.pipeline import upright
 from burstsr_cli.engine.runtime.devices import MAX_CPU_JOBS
 from burstsr_cli.engine.runtime.memory import free_memory
-from burstsr_cli.engine.runtime.parallel import attempt, cores, run_batch
+from burstsr_cli.engine.runtime.parallel import cores, run_batch
 
 SMALLER = "try a smaller --scale, or --crop"
-OUTPUT_BYTES = {"dng": 6, "tif": 24, "png": 16, "jpg": 13, CHALLENGE: 42}  # a pixel, with copies on the way
-
-
-def read_frame(shot: Shot) -> tuple[Frame, Sensor]:
-    mosaic, sensor = read_raw(shot.path)
-    if sensor.pattern is None or not is_bayer(sensor.pattern):
-        kind = (
-            "a linear DNG, or from a monochrome"
-            if sensor.pattern is None
-            else "from an X-Trans or Quad Bayer"
-        )
-        raise FileError(shot.path, f"{kind} sensor; merging needs Bayer RAW files")
-    if sensor.shading:
-        sensor.shading.apply(mosaic)
-    row, column = np.argwhere(sensor.pattern == 0)[0].tolist()
-    return make_frame(str(shot.path), mosaic, (row, column), shot.light), sensor
+MAX_TIFF_BYTES = 2**32 - 2**24  # of a DNG too: offsets have 32 bits, and the tags need room
+# Memory, in bytes a pixel
+FRAME_BYTES = 2.2  # float16, and its flow
+ALIGNING_BYTES = 40  # for each core
+OUTPUT_BYTES = {"dng": 18, "tif": 30, "png": 22, "jpg": 19, CHALLENGE: 42}  # with copies on the way
+TILE_BYTES = 4e8  # in all, for each core
 
 
 def region_of(crop: tuple[int, int, int, int], picture: Box, orientation: int) -> Box:
@@ -57,111 +39,55 @@ def region_of(crop: tuple[int, int, int, int], picture: Box, orientation: int) -
     return Box(rows[0], columns[0], rows[1] + 1, columns[1] + 1)
 
 
-class CameraJob(MergeJob[RawBurst]):
-    default_format, default_scale = "dng", 2
+def check_size(source: Source, request: Request, crop: tuple[int, int, int, int] | None) -> None:
+    (count, height, width), first = source.shape, source.files[0]
+    if problem := size_problem(count, height, width):
+        raise FileError(first, problem)
+    pixels = request.scale**2 * (crop[2] * crop[3] if crop else height * width)
+    if request.format in ("dng", "tif") and 6 * pixels > MAX_TIFF_BYTES:
+        raise FileError(first, f"the {request.format.upper()} would pass the 4 GB limit; {SMALLER}")
+    jobs = min(cores(), MAX_CPU_JOBS)
+    aligning = jobs * ALIGNING_BYTES * height * width
+    merging = jobs * TILE_BYTES + OUTPUT_BYTES[request.format] * pixels
+    if (needed := FRAME_BYTES * count * height * width + max(aligning, merging)) > (free := free_memory()):
+        amounts = f"about {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB are free"
+        raise FileError(first, f"this burst needs {amounts}; {SMALLER}, or fewer frames")
 
-    def check_size(self, burst: RawBurst) -> None:
-        count, (height, width) = len(burst.shots), burst.shots[0].size
-        if problem := size_problem(count, height, width):
-            raise FileError(burst.frames[0], problem)
-        crop = self.options.crop
-        pixels = self.scale**2 * (crop[2] * crop[3] if crop else height * width)
-        if self.format in ("dng", "tif") and 6 * pixels > dng.MAX_DNG_BYTES:
-            raise FileError(
-                burst.frames[0], f"the {self.format.upper()} would pass the 4 GB limit; {SMALLER}"
-            )
-        jobs = min(cores(), MAX_CPU_JOBS)
-        working = max(jobs * 40 * height * width, jobs * 4e8 + OUTPUT_BYTES[self.format] * pixels)
-        if (needed := 2.2 * count * height * width + working) > (free := free_memory()):
-            amounts = f"about {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB are free"
-            raise FileError(burst.frames[0], f"this burst needs {amounts}; {SMALLER}, or fewer frames")
 
-    def read(self, burst: RawBurst) -> dict[Shot, tuple[Frame, Sensor]]:
-        """The frames that can be read. The others are named, and count as failures."""
-        read = dict(run_batch("reading", read_frame, burst.shots, self.reporter, min(cores(), MAX_CPU_JOBS)))
-        if len({frame.picture for frame, _ in read.values()}) > 1:
-            raise FileError(burst.frames[0], "the frames of its burst have different Bayer orders")
-        return read
+class CameraJob(MergeJob[Source]):
+    def plan(self, source: Source) -> Plan:
+        return self.make_plan(source.name, source.files, source.role, source.default_format, HANDHELD_SCALE)
 
-    def render(self, aligned: AlignedBurst, region: Box) -> np.ndarray:
-        """(H, W, 3) uint16, from 0 to `LINEAR_WHITE`."""
-        size = self.scale * (region.bottom - region.top), self.scale * (region.right - region.left)
-        image = np.empty((*size, 3), np.uint16)
-        for place, tile in merge_tiles(self.model, aligned, region, self.scale, self.reporter):
-            if not tile.sum().isfinite():
-                raise BurstsrError(f"model {self.model.name} gave values that are not finite")
-            image[place] = (tile.clamp(0, 1) * LINEAR_WHITE + 0.5).to(torch.int32).cpu().numpy()
-        if self.options.soften:
-            cv2.GaussianBlur(image, (0, 0), self.options.soften, dst=image)
-        return image
-
-    def estimated_colour(self, image: np.ndarray, colour: Colour) -> Colour:
-        from burstsr_cli.engine.colour.balancing import estimate_illuminant
-
-        step = max(1, min(image.shape[:2]) // 1024)
-        illuminant = estimate_illuminant(to_float(image[::step, ::step]))
-        return replace(colour, gains=illuminant[1] / illuminant)
-
-    def finished(self, image: np.ndarray, sensor: Sensor, colour: Colour) -> np.ndarray:
-        picture = develop(image, colour, self.options.gain, self.bits, LINEAR_WHITE)
-        if sensor.pixel_aspect != 1:
-            picture = cv2.resize(picture, None, fx=sensor.pixel_aspect, fy=1, interpolation=cv2.INTER_CUBIC)
-        return upright(picture, sensor.orientation)
-
-    def merge(self, burst: RawBurst) -> bool:
-        options = self.options
-        self.check_size(burst)
-        if not (read := self.read(burst)):
+    def merge(self, source: Source) -> bool:
+        options, reporter, plan = self.options, self.reporter, self.plan(source)
+        request = options.request(plan.format, plan.scale)
+        check_size(source, request, options.crop)
+        if not (finishers := source.read(reporter)):
             return False
-        reference = options.reference
-        if reference is not None and len(read) < len(burst.shots):
-            raise FileError(burst.frames[0], "not merged, as --reference counts frames that cannot be read")
-        aligned, used = align_frames(
-            [frame for frame, _ in read.values()], reference, self.model.device, self.reporter
-        )
-        shot, sensor = next((shot, sensor) for shot, (frame, sensor) in read.items() if frame is used[0])
-        region = (
-            region_of(options.crop, aligned.picture, sensor.orientation) if options.crop else aligned.picture
-        )
-        with checking_tags(shot.path):
-            tags = dng.merged_tags(shot, sensor, self.scale, not options.crop) if self.format == "dng" else {}
-        image = self.render(aligned, region)
-        colour = self.estimated_colour(image, sensor.colour) if options.auto_wb else sensor.colour
+        count = source.shape[0]
+        if options.reference is not None and len(finishers) < count:
+            raise FileError(source.files[0], "not merged, as --reference counts frames that cannot be read")
 
-        result, *preview = options.targets(burst.name, self.format)
-        if self.format == "dng":
-            if options.auto_wb:
-                tags = dng.with_white_balance(tags, colour.gains)
-            with self.outputs.open(result) as file:
-                dng.write_linear_dng(file, image, tags)
-        elif self.format == CHALLENGE:
-            self.outputs.write(result, encode_linear(to_float(image).transpose(2, 0, 1)))
-        else:
-            self.outputs.write(result, encode_rgb(self.finished(image, sensor, colour), result.suffix))
+        aligned, used = align_frames(list(finishers), options.reference, plan.merger.device, reporter)
+        reference, finisher = used[0], finishers[used[0]]
+        finisher.check(request)
+        region = reference.picture
+        if options.crop:
+            region = region_of(options.crop, region, finisher.orientation)
+
+        image = merge_image(plan.merger, aligned, plan.scale, reporter, region=region).numpy()
+        if options.soften:
+            cv2.GaussianBlur(image, (0, 0), options.soften, dst=image)
+
+        with self.outputs.open(plan.targets[0]) as file:
+            preview = finisher.finish(Merged(image, reference, region, len(used)), request, file)
         if preview:
-            picture = encode_preview(
-                used[0].mosaic.numpy(),
-                region[:2],
-                image,
-                self.scale,
-                len(used),
-                colour,
-                sensor.orientation,
-                LINEAR_WHITE,
-            )
-            self.outputs.write(preview[0], picture)
-        self.reporter.note(f"{burst.name}: {len(used)} of {len(burst.shots)} frames, on {shot.path.name}")
+            self.outputs.write(plan.targets[1], preview)
+        reporter.note(f"{source.name}: {len(used)} of {count} frames, on {Path(reference.name).name}")
         return True
 
     @torch.inference_mode()
     def run(self) -> int:
-        done = 0
-        for outcome in map(attempt(self.merge), self.todo):
-            if isinstance(outcome, UsageError) and len(self.todo) == 1:
-                raise outcome
-            if isinstance(outcome, Exception):
-                self.reporter.fail(outcome)
-            else:
-                done += outcome
+        done = sum(merged for _, merged in run_batch(None, self.merge, self.todo, self.reporter, workers=1))
         self.conclude(done)
         return done

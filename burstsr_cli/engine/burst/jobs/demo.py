@@ -6,11 +6,11 @@ import cv2
 import tifffile
 from skimage.data import astronaut
 
-from burstsr_cli.engine.burst.jobs.camera import read_frame
 from burstsr_cli.engine.burst.jobs.options import InferOptions
-from burstsr_cli.engine.burst.jobs.preview import demosaic
 from burstsr_cli.engine.burst.jobs.run import infer
 from burstsr_cli.engine.burst.scoring.protocols import Score, score
+from burstsr_cli.engine.burst.sources.preview import demosaic
+from burstsr_cli.engine.burst.sources.raw import read_frame
 from burstsr_cli.engine.burst.synthesis.sets import write_set
 from burstsr_cli.engine.burst.synthesis.single import make_options
 from burstsr_cli.engine.formats.camera.exif import read_shot

@@ -1,57 +1,70 @@
-"""What merging a data set and merging camera files share: the model, the outputs, and what is left to do."""
+"""What merging a data set and merging camera files share: the models, the outputs, and what is left to do."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from burstsr_cli.engine.burst.jobs.merge_log import record_merge
-from burstsr_cli.engine.burst.jobs.options import CHALLENGE, InferOptions
-from burstsr_cli.engine.burst.model.loading import load_model
-from burstsr_cli.engine.formats.camera.grouping import RawBurst
-from burstsr_cli.engine.formats.datasets.burst_sets import StoredBurst
+from burstsr_cli.engine.burst.jobs.options import InferOptions
+from burstsr_cli.engine.burst.merge.loading import load_merger
+from burstsr_cli.engine.burst.merge.merger import Merger
+from burstsr_cli.engine.burst.sources.source import CHALLENGE
 from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.runtime.devices import own_share, process_rank
 from burstsr_cli.engine.storage.outputs import Outputs
 from burstsr_cli.engine.storage.settings import Role
 
-Burst = TypeVar("Burst", bound=StoredBurst | RawBurst)
+Burst = TypeVar("Burst")
 
 
-class MergeJob(Generic[Burst]):
-    default_format: str
-    default_scale: int
+@dataclass(frozen=True)
+class Plan:
+    """How one burst is to be merged. One card may hold bursts of several kinds."""
 
+    merger: Merger
+    format: str
+    scale: int
+    sources: list[Path]
+    targets: list[Path]  # the result's file, then the preview's if there is to be one
+
+
+class MergeJob(ABC, Generic[Burst]):
     def __init__(
-        self,
-        role: Role,
-        bursts: Sequence[Burst],
-        inputs: Iterable[Path],
-        options: InferOptions,
-        reporter: Reporter,
+        self, bursts: Sequence[Burst], inputs: Iterable[Path], options: InferOptions, reporter: Reporter
     ):
-        self.role, self.options, self.reporter = role, options, reporter
-        self.format, self.scale = (
-            options.output_format(self.default_format),
-            options.scale or self.default_scale,
-        )
-        self.bits = 16 if self.format == "tif" else 8  # of a finished picture
-        self.model = model = load_model(role, options.model, options.device, options.network)
-        self.outputs = Outputs(options.out, [*inputs, *model.files], options, options.overwrite)
-        if len(share := own_share(bursts)) < len(bursts):
+        self.options, self.reporter = options, reporter
+        self.mergers: dict[Role, Merger] = {}
+        self.plans = [self.plan(burst) for burst in bursts]
+        models = [path for merger in self.mergers.values() for path in merger.files]
+        self.outputs = Outputs(options.out, [*inputs, *models], options, options.overwrite)
+        if len(share := own_share(list(zip(bursts, self.plans)))) < len(bursts):
             reporter.note("process {} of {} takes {} bursts".format(*process_rank(), len(share)))
-        self.todo: list[Burst] = [
-            burst
-            for burst in share
-            if self.outputs.wanted(options.targets(burst.name, self.format), [*burst.frames, *model.files])
-        ]
+        self.todo = [burst for burst, plan in share if self.outputs.wanted(plan.targets, plan.sources)]
         self.began = time.perf_counter()
+
+    @abstractmethod
+    def plan(self, burst: Burst) -> Plan: ...
+
+    def make_plan(
+        self, name: str, files: Sequence[Path], role: Role, default_format: str, scale: int
+    ) -> Plan:
+        """The user's options, over a burst's own defaults."""
+        options = self.options
+        output_format = options.output_format(default_format)
+        if role not in self.mergers:
+            self.mergers[role] = load_merger(role, options.model, options.device, options.network)
+        merger, targets = self.mergers[role], options.targets(name, output_format)
+        return Plan(merger, output_format, options.scale or scale, [*files, *merger.files], targets)
 
     def conclude(self, done: int) -> None:
         """Say what was skipped, and keep a challenge run's time for `submit`."""
         self.outputs.note_skipped(self.reporter)
-        if self.format == CHALLENGE and not self.options.to_file and (done or self.outputs.skipped):
+        if (done or self.outputs.skipped) and self.plans[0].format == CHALLENGE and not self.options.to_file:
+            merger = self.plans[0].merger
             each = (time.perf_counter() - self.began) / done if done else None
-            record_merge(self.options.out, each, str(self.model.device), self.model.name)
+            record_merge(self.options.out, each, str(merger.device), merger.name)
             if each:
-                self.reporter.note(f"{self.model.name} on {self.model.device}: {1000 * each:.0f} ms a burst")
+                self.reporter.note(f"{merger.name} on {merger.device}: {1000 * each:.0f} ms a burst")

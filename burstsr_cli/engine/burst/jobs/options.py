@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from burstsr_cli.engine.burst.sources.source import CHALLENGE, Request
 from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.formats.images import PREVIEW_ENDING
 from burstsr_cli.engine.storage.destination import Destination
 
 FORMATS = {".dng": "dng", ".tif": "tif", ".tiff": "tif", ".png": "png", ".jpg": "jpg", ".jpeg": "jpg"}
-CHALLENGE = "challenge"
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,9 @@ class InferOptions:
     @property
     def gain(self) -> float | None:
         return None if self.exposure is None else 2**self.exposure
+
+    def request(self, output_format: str, scale: int) -> Request:
+        return Request(output_format, scale, bool(self.crop), self.auto_wb, self.gain, self.preview)
 
     def output_format(self, default: str) -> str:
         if not self.to_file:

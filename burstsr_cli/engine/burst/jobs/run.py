@@ -5,8 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from burstsr_cli.engine.burst.jobs.camera import CameraJob
-from burstsr_cli.engine.burst.jobs.options import CHALLENGE, InferOptions
+from burstsr_cli.engine.burst.jobs.options import InferOptions
 from burstsr_cli.engine.burst.jobs.sets import SetJob
+from burstsr_cli.engine.burst.sources.raw import RawSource
+from burstsr_cli.engine.burst.sources.source import CHALLENGE
 from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.formats.camera.grouping import find_raw_bursts
 from burstsr_cli.engine.formats.datasets.burst_sets import StoredBurst, find_bursts
@@ -68,9 +70,8 @@ def infer(inputs: Sequence[Path | str], options: InferOptions, reporter: Reporte
     note_short([len(burst.frames) for burst in stored or raw], options.frames, reporter)
     if stored:
         files = [path for burst in stored for path in burst.files()]
-        track = next(burst.track for burst in stored if burst.frames)
         stored = [replace(burst, frames=burst.frames[: options.frames]) for burst in stored]
-        return SetJob(track, stored, files, options, reporter).run()
+        return SetJob(stored, files, options, reporter).run()
     files = [*paths, *(path for burst in raw for path in burst.frames)]
     raw = [replace(burst, shots=burst.shots[: options.frames]) for burst in raw]
-    return CameraJob("handheld", raw, files, options, reporter).run()
+    return CameraJob([RawSource(burst) for burst in raw], files, options, reporter).run()

@@ -1,25 +1,28 @@
 """Merging data sets of PNG bursts, on the challenge and the real track."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from burstsr_cli.engine.burst.jobs.job import MergeJob
-from burstsr_cli.engine.burst.jobs.options import CHALLENGE
-from burstsr_cli.engine.burst.jobs.preview import encode_preview
-from burstsr_cli.engine.burst.merge.api import merge_mosaics, reference_first, size_problem
-from burstsr_cli.engine.burst.merge.challenge import CHALLENGE_SCALE, merge_challenge
+from burstsr_cli.engine.burst.jobs.job import MergeJob, Plan
+from burstsr_cli.engine.burst.jobs.options import InferOptions
+from burstsr_cli.engine.burst.merge.challenge import CHALLENGE_SCALE
+from burstsr_cli.engine.burst.merge.frames import size_problem
+from burstsr_cli.engine.burst.merge.reference import reference_first
+from burstsr_cli.engine.burst.sources.preview import encode_preview
+from burstsr_cli.engine.burst.sources.source import CHALLENGE
 from burstsr_cli.engine.errors import FileError, UsageError
+from burstsr_cli.engine.formats.camera.mosaics import mosaic_of
 from burstsr_cli.engine.formats.camera.pipeline import Colour, develop
 from burstsr_cli.engine.formats.datasets.burst_sets import StoredBurst
 from burstsr_cli.engine.formats.datasets.challenge import encode_linear
 from burstsr_cli.engine.formats.images import encode_rgb
-from burstsr_cli.engine.reporting import NotesOf
+from burstsr_cli.engine.reporting import NotesOf, Reporter
 from burstsr_cli.engine.runtime.devices import compute_map, working_memory
 from burstsr_cli.engine.runtime.parallel import attempt, successes, thread_map
 
@@ -30,7 +33,17 @@ TYPICAL_COLOUR = Colour(np.array([2.15, 1, 1.7]))  # the generator's mean gains,
 
 
 class SetJob(MergeJob[StoredBurst]):
-    default_format, default_scale = CHALLENGE, CHALLENGE_SCALE
+    """A set's bursts are all of one track, so they share one merger, format and scale."""
+
+    def __init__(
+        self, bursts: Sequence[StoredBurst], inputs: Iterable[Path], options: InferOptions, reporter: Reporter
+    ):
+        self.track = next(burst.track for burst in bursts if burst.frames)
+        super().__init__(bursts, inputs, options, reporter)
+        self.merger, self.format, self.scale = self.plans[0].merger, self.plans[0].format, self.plans[0].scale
+
+    def plan(self, burst: StoredBurst) -> Plan:
+        return self.make_plan(burst.name, burst.frames, self.track, CHALLENGE, CHALLENGE_SCALE)
 
     def read(self, burst: StoredBurst) -> Tensor:
         count, (_, _, h, w) = len(burst.frames), burst.read(1).shape
@@ -44,33 +57,27 @@ class SetJob(MergeJob[StoredBurst]):
             raise FileError(burst.folder, str(error)) from error
 
     def merge(self, bursts: Sequence[StoredBurst], planes: Tensor) -> Sequence[Tensor]:
-        if self.role == "challenge" or not self.model.ours:
-            count = max(1, working_memory(self.model.device) // BYTES_A_SAMPLE // planes[0].numel())
-            return [
-                x for batch in planes.split(count) for x in merge_challenge(self.model, batch, self.scale)
-            ]
-        return [
-            merge_mosaics(self.model, mosaics, self.scale, 0, NotesOf(burst.name, self.reporter)).permute(
-                2, 0, 1
-            )
-            for burst, mosaics in zip(bursts, F.pixel_shuffle(planes, 2)[:, :, 0].numpy())
-        ]
+        if self.track == "real":
+            notes = (NotesOf(burst.name, self.reporter) for burst in bursts)
+            return [self.merger.merge_real(burst, self.scale, own) for burst, own in zip(planes, notes)]
+        count = max(1, working_memory(self.merger.device) // BYTES_A_SAMPLE // planes[0].numel())
+        return [x for batch in planes.split(count) for x in self.merger.merge_challenge(batch, self.scale)]
 
     def write(self, merged: tuple[StoredBurst, Tensor, Tensor]) -> None:
         burst, planes, image = merged
         result, *preview = self.options.targets(burst.name, self.format)
         if not image.sum().isfinite():
-            raise FileError(burst.folder, f"model {self.model.name} gave values that are not finite")
+            raise FileError(burst.folder, f"model {self.merger.name} gave values that are not finite")
         if self.format == CHALLENGE:
             self.outputs.write(result, encode_linear(image.numpy()))
         if self.format == CHALLENGE and not preview:
             return
         colour, pixels = burst.colours() or TYPICAL_COLOUR, image.permute(1, 2, 0).contiguous().numpy()
         if self.format != CHALLENGE:
-            picture = develop(pixels, colour, self.options.gain, self.bits)
+            picture = develop(pixels, colour, self.options.gain, 16 if self.format == "tif" else 8)
             self.outputs.write(result, encode_rgb(picture, result.suffix))
         if preview:
-            mosaic = F.pixel_shuffle(planes[0], 2)[0].numpy()
+            mosaic = mosaic_of(planes[0]).numpy()
             self.outputs.write(
                 preview[0], encode_preview(mosaic, (0, 0), pixels, self.scale, len(planes), colour)
             )
@@ -95,9 +102,9 @@ class SetJob(MergeJob[StoredBurst]):
             raise UsageError(
                 "DNG output, --crop, --wb and --soften are for camera RAW files, not for PNG bursts"
             )
-        size = GPU_BATCH if self.model.device.type != "cpu" and self.role == "challenge" else 1
+        size = GPU_BATCH if self.merger.device.type != "cpu" and self.track == "challenge" else 1
         batches = [self.todo[start : start + size] for start in range(0, len(self.todo), size)]
-        outcomes = chain.from_iterable(compute_map(self.work, batches, self.model.device))
+        outcomes = chain.from_iterable(compute_map(self.work, batches, self.merger.device))
         done = len(list(successes("merging", self.todo, outcomes, self.reporter)))
         self.conclude(done)
         return done

@@ -1,55 +1,37 @@
 """From a real camera's frames to an aligned burst: which is the reference, which are left out, and motion."""
 
-import statistics
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 
-from burstsr_cli.engine.burst.merge.frames import Frame, Survey, remove_hot_pixels, repeats_of, survey
-from burstsr_cli.engine.burst.merge.tiles import AlignedBurst
-from burstsr_cli.engine.burst.motion.tracking import MAX_GAIN, Track, Tracker
-from burstsr_cli.engine.errors import UsageError
+from burstsr_cli.engine.burst.merge.exposure import network_exposure
+from burstsr_cli.engine.burst.merge.frames import Frame
+from burstsr_cli.engine.burst.merge.hot_pixels import remove_hot_pixels
+from burstsr_cli.engine.burst.merge.reference import appraise, best_reference, check_reference
+from burstsr_cli.engine.burst.merge.windows import AlignedBurst
+from burstsr_cli.engine.burst.motion.tracking import Track, Tracker
 from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.runtime.devices import compute_map, working_memory
 
-BRACKET = 1.2  # a frame with this much more light than the shortest is a longer exposure
-MIN_MATCH = 0.35
+MIN_MATCH = 0.35  # other scenes score under 0.2, and very noisy or blurred frames of this one over 0.5
 MAX_DIMMING = 4.0  # against what the tags suggest; a darker frame would add only noise
 BYTES_A_PIXEL = {"cpu": 300, "cuda": 50, "mps": 50}  # a CPU is faster with less at once
 
 
-def check_reference(reference: int | None, count: int) -> None:
-    if reference is not None and not 0 <= reference < count:
-        raise UsageError(f"there is no reference frame {reference}: the burst has frames 0 to {count - 1}")
-
-
-def best_reference(frames: Sequence[Frame], surveys: dict[str, Survey]) -> Frame:
-    """The sharpest of the shortest exposures: the merge starts from it, so it must clip the least.
-
-    Without exposure tags, clipping itself tells. A frame far darker than its like is a misfire.
-    """
-
-    def lit(frames: Sequence[Frame], share: float) -> list[Frame]:
-        typical = statistics.median_high(surveys[frame.name].brightness for frame in frames)
-        return [frame for frame in frames if surveys[frame.name].brightness >= share * typical]
-
-    if shortest := min(frame.light for frame in frames):
-        frames = [frame for frame in frames if frame.light < BRACKET * shortest]
-    else:
-        frames = lit(frames, 1 / MAX_GAIN)
-        least = min(surveys[frame.name].clipped for frame in frames)
-        frames = [frame for frame in frames if surveys[frame.name].clipped <= 1.5 * least + 0.01]
-    return max(lit(frames, 0.5), key=lambda frame: surveys[frame.name].sharpness)
+def duplicates_in(frames: Sequence[Frame]) -> dict[Frame, Frame]:
+    """Each frame that is a copy of an earlier one, with that one. They would turn noise into detail."""
+    first: dict[int, Frame] = {}
+    pairs = [(frame, first.setdefault(frame.checksum, frame)) for frame in frames]
+    return {a: b for a, b in pairs if a is not b and torch.equal(a.mosaic, b.mosaic)}
 
 
 def follow(
     reference: Frame, frames: Sequence[Frame], device: torch.device, reporter: Reporter
-) -> list[tuple[Frame, Track]]:
+) -> dict[Frame, Track]:
     """The other frames that show the reference's scene, with their motion."""
     others = [frame for frame in frames if frame is not reference]
     if not others:
-        return []
+        return {}
     tracker = Tracker(reference.visible.to(device))
     count = max(1, working_memory(device) // BYTES_A_PIXEL[device.type] // reference.mosaic.numel())
 
@@ -65,20 +47,22 @@ def follow(
 
     reporter.start("aligning", len(others))
     groups = [others[start : start + count] for start in range(0, len(others), count)]
-    return [pair for found in compute_map(track, groups, device) for pair in found]
+    return dict(pair for found in compute_map(track, groups, device) for pair in found)
 
 
-def network_exposure(reference: Frame) -> float:
-    """The gain that puts the network's knee where this scene needs it.
-
-    Daylight merges best well under the knee, but the dark around lamps must be lifted clear of them.
-    A gain over 1 stops well short of white, where the network would dim the stars.
-    """
-    mosaic = reference.visible[None].float()
-    coarse = F.avg_pool2d(mosaic, 16).flatten()
-    dark, bright = coarse.quantile(coarse.new_tensor([0.2, 0.99])).clamp(min=1e-4).tolist()
-    peak = max(float(mosaic.max()), 0.008)
-    return min(max(0.003 * peak / dark, 0.035 / bright, 0.12), max(1, 0.25 / peak))
+def follow_best(
+    frames: Sequence[Frame], device: torch.device, reporter: Reporter
+) -> tuple[Frame, dict[Frame, Track]]:
+    """The best reference, and the frames that `follow` it. The sharpest frame may be a stray one."""
+    appraisals = dict(zip(frames, compute_map(appraise, frames, torch.device("cpu"))))
+    chosen = best_reference(frames, appraisals)
+    tracks = follow(chosen, frames, device, reporter)
+    rest = [frame for frame in frames if frame is not chosen and frame not in tracks]
+    if len(rest) > 1 + len(tracks):
+        other = best_reference(rest, appraisals)
+        if len(again := follow(other, rest, device, reporter)) > len(tracks):
+            return other, again
+    return chosen, tracks
 
 
 def align_frames(
@@ -86,37 +70,27 @@ def align_frames(
 ) -> tuple[AlignedBurst, list[Frame]]:
     """The burst, and the frames that it holds, reference first. What is left out is named in a note."""
     check_reference(reference, len(frames))
-    repeats = repeats_of(frames)
-    for index, original in repeats.items():
-        reporter.note(f"{frames[index].name}: dropped, as a duplicate of {frames[original].name}")
-    chosen = None if reference is None else frames[repeats.get(reference, reference)]
-    frames = [frame for index, frame in enumerate(frames) if index not in repeats]
-    remove_hot_pixels(frames)
+    duplicates = duplicates_in(frames)
+    for copy, original in duplicates.items():
+        reporter.note(f"{copy.name}: dropped, as a duplicate of {original.name}")
+    distinct = [frame for frame in frames if frame not in duplicates]
+    remove_hot_pixels(distinct)
 
-    if chosen:
-        tracked = follow(chosen, frames, device, reporter)
+    if reference is None:
+        chosen, tracks = follow_best(distinct, device, reporter)
     else:
-        surveys = dict(
-            zip((frame.name for frame in frames), compute_map(survey, frames, torch.device("cpu")))
-        )
-        chosen = best_reference(frames, surveys)
-        tracked = follow(chosen, frames, device, reporter)
-        matched = {chosen.name, *(frame.name for frame, _ in tracked)}
-        rest = [frame for frame in frames if frame.name not in matched]
-        if len(rest) > len(matched):  # the sharpest frame may be the stray one
-            other = best_reference(rest, surveys)
-            if len(again := follow(other, rest, device, reporter)) > len(tracked):
-                chosen, tracked = other, again
+        chosen = duplicates.get(frames[reference], frames[reference])
+        tracks = follow(chosen, distinct, device, reporter)
 
-    used = [chosen, *(frame for frame, _ in tracked)]
-    for frame in frames:
-        if all(frame is not kept for kept in used):
+    used = [chosen, *tracks]
+    for frame in distinct:
+        if frame not in used:
             reporter.note(f"{frame.name}: dropped, as it cannot be aligned with {chosen.name}")
-    still = 0 * tracked[0][1].flow if tracked else torch.zeros(2, 1, 1)
+    flows = [track.flow for track in tracks.values()]
     burst = AlignedBurst(
         mosaics=[frame.mosaic for frame in used],
-        gains=[1.0, *(track.gain for _, track in tracked)],
-        flow=torch.stack([still, *(track.flow for _, track in tracked)]),
+        gains=[1.0, *(track.gain for track in tracks.values())],
+        flow=torch.stack([0 * flows[0] if flows else torch.zeros(2, 1, 1), *flows]),
         picture=chosen.picture,
         exposure=network_exposure(chosen),
     )

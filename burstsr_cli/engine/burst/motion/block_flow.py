@@ -11,28 +11,31 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from burstsr_cli.engine.burst.motion.affine import pixel_grid, slopes, smooth, solve
-from burstsr_cli.engine.burst.motion.pyramid import BLOCK, block_sums, enlarge, halve
+from burstsr_cli.engine.burst.motion.filters import enlarge, halve, slopes, smooth, solve
+from burstsr_cli.engine.burst.motion.pyramid import BLOCK, block_sums, gradient_energy, warp
+from burstsr_cli.engine.runtime.grids import pixel_grid
 
+# One block's measurement
 BEST_ACCURACY = 0.03  # pixels: no block is believed beyond this
-SIGNIFICANCE = 0.3
 CORRELATED = 2.5  # neighbouring pixels share their noise, and count for this much less
-FIT_BLOCKS = 6000
-HOP, CLEARLY_BETTER = 2, 0.7
+LEAST_COHERENCE = 0.6  # noise in the gradients shortens a step by the coherence; that is undone down to here
+EDGE_DAMPING = 0.01  # of a block's precision: keeps a block on a straight edge from sliding along it
+
+# The local correction
 PRIOR = 2.0  # precision of the belief that a scale adds nothing
+SIGNIFICANCE = 0.3  # a step that lowers the misfit by less than this, in variances, is taken for noise
+WIDEST_WINDOWS = 3  # across the short side; the camera's motion covers what is wider
 
+# The camera's motion
+FIT_BLOCKS = 6000  # more add time, and no accuracy, to a fit of 12 numbers
+TOLERANCES = (0.5, 0.2, 0.1)  # pixels: in each round, blocks further off are taken for parallax
+NOISE_MISFIT = 4  # two standard deviations, squared: noise alone makes no block an outlier
+HOLD, RELATIVE_HOLD = 20, 1e-4  # precision of the estimate so far, which decides where the blocks are silent
+MAX_CAMERA_STEP = 1  # pixels: how far Lucas-Kanade's linear model holds
 
-def warp(image: Tensor, places: Tensor, mode: str = "bilinear") -> Tensor:
-    """(C, N or 1, H, W) read at pixel `places` (2, N, h, w)."""
-    (x, y), (height, width) = places, image.shape[2:]
-    grid = torch.stack([x * (2 / width) + (1 / width - 1), y * (2 / height) + (1 / height - 1)], -1)
-    images = image.transpose(0, 1).expand(len(grid), -1, -1, -1)
-    return F.grid_sample(images, grid, mode, "border", align_corners=False).transpose(0, 1)
-
-
-def gradient_energy(image: Tensor) -> Tensor:
-    gx, gy = slopes(image)
-    return block_sums(gx.square_().addcmul_(gy, gy))
+# Steps in the flow
+HOP = 2  # blocks to the neighbour whose flow is tried: just past the windows' smear
+CLEARLY_BETTER = 0.7  # noise seldom lowers the cost of a block's 16 pixels to this share
 
 
 def times(matrix: Tensor, vector: Tensor) -> Tensor:
@@ -40,8 +43,7 @@ def times(matrix: Tensor, vector: Tensor) -> Tensor:
 
 
 def divide(vector: Tensor, matrix: Tensor, damping: float) -> Tensor:
-    """The damping grows with the matrix, which keeps a block on a straight edge from sliding along it."""
-    extra = damping + 0.01 * (matrix[0] + matrix[2])
+    extra = damping + EDGE_DAMPING * (matrix[0] + matrix[2])
     xx, xy, yy = matrix[0] + extra, matrix[1], matrix[2] + extra
     return times(torch.stack([yy, -xy, xx]), vector) / (xx * yy - xy * xy)
 
@@ -52,7 +54,7 @@ def significant(precision: Tensor, pull: Tensor) -> Tensor:
     Each scale adds only what stands out from its own noise (the non-negative garrote).
     """
     windows = [torch.cat([precision, pull])]
-    while min(windows[-1].shape[2:]) > 3:
+    while min(windows[-1].shape[2:]) > WIDEST_WINDOWS:
         windows.append(4 * halve(windows[-1]))
     field = torch.zeros_like(windows[-1][3:])
     for window in reversed(windows):
@@ -112,7 +114,7 @@ class Blocks:
         uncertainty = CORRELATED * variance.clamp(min=0) + BEST_ACCURACY**2 * self.energy + 1e-12
         weight = self.inside(flow) * belief**2 / uncertainty
         precision = self.structure * weight
-        return precision, times(precision, flow) + pull * (weight / coherence.clamp(min=0.6))
+        return precision, times(precision, flow) + pull * (weight / coherence.clamp(min=LEAST_COHERENCE))
 
     def fit_camera(self, camera: Tensor, precision: Tensor, pull: Tensor) -> Tensor:
         """Robust least squares, held to the estimate so far where the blocks say nothing."""
@@ -121,15 +123,16 @@ class Blocks:
             x[..., ::stride, ::stride].flatten(-2) for x in (self.basis, precision, pull)
         )
         pairs = (basis[:, None] * basis).flatten(0, 1).T
-        for tolerance in (0.5, 0.2, 0.1):  # pixels
+        for tolerance in TOLERANCES:
             left = pull - times(precision, camera @ basis)
             misfit = (left * divide(left, precision, 1e-3)).sum(0)
-            weight = (1 + misfit / (4 + (precision[0] + precision[2]) * tolerance**2)) ** -2
+            weight = (1 + misfit / (NOISE_MISFIT + (precision[0] + precision[2]) * tolerance**2)) ** -2
             xx, xy, yy = ((weight * precision) @ pairs).unflatten(2, (6, 6))
             matrix = torch.cat([torch.cat([xx, xy], 2), torch.cat([xy, yy], 2)], 1)
-            hold = (20 + 1e-4 * matrix.amax((1, 2), keepdim=True)) * torch.eye(12, device=matrix.device)
-            step = solve(matrix + hold, torch.cat([*((weight * left) @ basis.T)], 1))
-            camera = camera + torch.stack(step.split(6, 1)).clamp(-1, 1)
+            hold = HOLD + RELATIVE_HOLD * matrix.amax((1, 2), keepdim=True)
+            matrix = matrix + hold * torch.eye(12, device=matrix.device)
+            step = solve(matrix, torch.cat([*((weight * left) @ basis.T)], 1))
+            camera = camera + torch.stack(step.split(6, 1)).clamp(-MAX_CAMERA_STEP, MAX_CAMERA_STEP)
         return camera
 
     def sharpen(self, flow: Tensor) -> Tensor:

@@ -3,8 +3,12 @@
 import torch.nn.functional as F
 from torch import Tensor
 
+from burstsr_cli.engine.burst.motion.filters import halve, slopes
+from burstsr_cli.engine.runtime.grids import read_at
+
 BLOCK = 4  # pixels of a level per side of a block
-MIN_SIDE = 20
+KNOT = 2 * BLOCK  # mosaic pixels between the knots of a flow field: one for each block of the finest level
+SMALLEST_LEVEL = 20  # pixels a side: five blocks, enough to fit a camera's motion
 
 
 def whole_blocks(x: Tensor) -> Tensor:
@@ -12,26 +16,26 @@ def whole_blocks(x: Tensor) -> Tensor:
     return F.pad(x, extra, mode="replicate") if any(extra) else x
 
 
-def halve(x: Tensor) -> Tensor:
-    """Half the size, through [1, 3, 3, 1], which also cancels a mosaic's colour pattern."""
-    x = F.pad(x, (1, 1 + x.shape[-1] % 2, 1, 1 + x.shape[-2] % 2), mode="replicate")
-    x = (x[..., :-2:2, :] + x[..., 3::2, :]).add_(x[..., 1:-2:2, :] + x[..., 2:-1:2, :], alpha=3)
-    return (x[..., :-2:2] + x[..., 3::2]).add_(x[..., 1:-2:2] + x[..., 2:-1:2], alpha=3).div_(64)
-
-
-def enlarge(x: Tensor, factor: int, like: Tensor) -> Tensor:
-    """`factor` times the size, bilinearly, and cut to the size of `like`."""
-    return F.interpolate(x, scale_factor=factor, mode="bilinear")[..., : like.shape[-2], : like.shape[-1]]
-
-
 def block_sums(x: Tensor) -> Tensor:
     rows = x.unflatten(-2, (-1, BLOCK)).sum(-2)
     return rows.unflatten(-1, (-1, BLOCK)) @ rows.new_ones(BLOCK)
 
 
+def gradient_energy(image: Tensor) -> Tensor:
+    """Per block."""
+    gx, gy = slopes(image)
+    return block_sums(gx.square_().addcmul_(gy, gy))
+
+
+def warp(image: Tensor, places: Tensor, mode: str = "bilinear") -> Tensor:
+    """(C, N or 1, H, W) read at pixel `places` (2, N, h, w)."""
+    x, y = places
+    return read_at(image.transpose(0, 1).expand(len(x), -1, -1, -1), x, y, mode).transpose(0, 1)
+
+
 def grey_pyramid(mosaics: Tensor) -> list[Tensor]:
     """(N, H, W) -> levels (1, N, h, w), finest first. A pixel of level l spans 2^(l + 1) mosaic pixels."""
     levels = [whole_blocks(halve(mosaics[None].float()))]
-    while min(levels[-1].shape[2:]) >= 2 * MIN_SIDE:
+    while min(levels[-1].shape[2:]) >= 2 * SMALLEST_LEVEL:
         levels.append(whole_blocks(halve(levels[-1])))
     return levels

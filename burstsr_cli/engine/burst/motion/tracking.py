@@ -6,24 +6,32 @@ on texture, and stays at zero where noise hides the gradients, which is where pl
 Flow runs from a frame to the reference: frame(p) shows what reference(p + flow(p)) does.
 """
 
-import math
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from burstsr_cli.engine.burst.motion.affine import pixel_grid, shift_costs, smooth
-from burstsr_cli.engine.burst.motion.block_flow import Blocks, gradient_energy, significant, times, warp
-from burstsr_cli.engine.burst.motion.pyramid import BLOCK, block_sums, enlarge, grey_pyramid
+from burstsr_cli.engine.burst.motion.block_flow import Blocks, significant, times
+from burstsr_cli.engine.burst.motion.filters import enlarge, smooth
+from burstsr_cli.engine.burst.motion.pyramid import BLOCK, block_sums, gradient_energy, grey_pyramid, warp
+from burstsr_cli.engine.burst.motion.search import SEARCH_SIDE, search
 
-KNOT = 2 * BLOCK  # mosaic pixels between the knots of a flow field
-SEARCH_SIDE = 160
-SEARCH_REACH = 0.14  # of the long side
-SEARCH_TURNS = (0, -1.5, 1.5, -3, 3, -4.5, 4.5)  # degrees
-MAX_GAIN = 20.0  # between two frames, beyond what their tags say
-STEPS = 2  # a level
+STEPS = 2  # of Lucas-Kanade at each level; a third changes nothing
 CHANCE = (0.2, 0.4)  # coherence that noise may reach: at the finest level, and where an error would grow
+# Tones are straight up to this share of the scene's median, plus a floor for the read noise of a black one.
+STRAIGHT_SHARE, STRAIGHT_FLOOR = 0.5, 0.002
+
+# A frame's gain
+MAX_GAIN = 20.0  # between two frames, beyond what their tags say
+GREY_CLIPS = 0.55  # green clips first, when the grey of a white surface is about this bright
+AGREEING_MISFITS, AGREEING_SHARE = 3, 0.03  # a block further off than these two together has moved
+GAIN_DOUBT = 30  # a gain is half believed when the blocks' sum is this many times its noise
+
+# Whether a frame shows the reference's scene
+FINEST_CHECK_LEVEL = 2  # at finer ones there is too much noise to tell
+NOISE_MARGIN = 1.5  # gradients count as the scene's above this many times what noise could give
+BENEFIT_OF_DOUBT = 0.02  # a frame counts as matching on this share of its area, so a featureless one passes
 
 
 @dataclass(frozen=True)
@@ -31,37 +39,6 @@ class Track:
     flow: Tensor  # (2, H / 8, W / 8): (x, y) in mosaic pixels, at the centres of 8 x 8 blocks
     gain: float  # brings the frame to the reference's brightness
     match: float  # 1 if all that stands above the noise was found again, near 0 for another scene
-
-
-def contrast(image: Tensor) -> Tensor:
-    """Detail at an even strength, so that neither brightness nor a few lamps decide a search."""
-    soft = smooth(image)
-    detail = soft - smooth(smooth(smooth(smooth(soft))))
-    energy = smooth(smooth(smooth(detail**2)))
-    return detail / (energy + 0.5 * energy.mean((2, 3), keepdim=True) + 1e-14).sqrt()
-
-
-def search(frames: Tensor, reference: Tensor) -> tuple[Tensor, Tensor]:
-    """Each frame's best shift and turn as a camera motion (2, N, 6), and whether it stands out (N, 1)."""
-    height, width = frames.shape[2:]
-    device = frames.device
-    reach = min(max(6, math.ceil(SEARCH_REACH * max(height, width))), min(height, width) // 2)
-    centre = torch.tensor([width - 1, height - 1], device=device) / 2
-    angles = torch.tensor(
-        SEARCH_TURNS if max(height, width) > SEARCH_SIDE / 2 else (0.0,), device=device
-    ).deg2rad()
-    turns = torch.stack([angles.cos(), -angles.sin(), angles.sin(), angles.cos()], 1).view(-1, 2, 2)
-    places = (pixel_grid(height, width, device).permute(1, 2, 0) - centre) @ turns[:, None] + centre
-    turned = warp(contrast(frames).transpose(0, 1), places.permute(3, 0, 1, 2), "bicubic")
-    costs = shift_costs(turned, contrast(reference), reach).flatten(1)
-    shifts = (pixel_grid(2 * reach + 1, 2 * reach + 1, device) - reach).flatten(1)
-    # Among equally good answers, as on a repeating pattern, the smallest motion is the likeliest.
-    caution = (1 + 0.1 * shifts.norm(dim=0) / reach + 0.3 * angles.abs()[:, None]).flatten()
-    typical = costs.median(1, keepdim=True).values
-    best = ((costs + 0.05 * typical) * caution).argmin(1)
-    stands_out = costs.gather(1, best[:, None]) < (1 - min(0.5, 14 / (height * width) ** 0.5)) * typical
-    linear = (turns - turns[0])[best // shifts.shape[1]].transpose(0, 1) * centre
-    return F.pad(torch.cat([shifts[:, best % shifts.shape[1], None], linear], 2), (0, 3)), stands_out
 
 
 def brightness(ours: Tensor, theirs: Tensor, usable: Tensor) -> Tensor:
@@ -76,9 +53,9 @@ def brightness(ours: Tensor, theirs: Tensor, usable: Tensor) -> Tensor:
     both = ours + theirs
     gain = median(theirs / ours, usable & (both >= median(both, usable))).clamp(1 / MAX_GAIN, MAX_GAIN)
     misfit = (theirs - gain * ours).abs()
-    agreeing = usable & (misfit <= 3 * median(misfit, usable) + 0.03 * both)
+    agreeing = usable & (misfit <= AGREEING_MISFITS * median(misfit, usable) + AGREEING_SHARE * both)
     ours, theirs, count = ((x * agreeing).sum(1).clamp(min=1e-9) for x in (ours, theirs, 1))
-    doubt = 30 * median(misfit, usable)[:, 0].nan_to_num(1) * count.sqrt() + 1e-6
+    doubt = GAIN_DOUBT * median(misfit, usable)[:, 0].nan_to_num(1) * count.sqrt() + 1e-6
     return (theirs / ours) ** (1 / (1 + (doubt / theirs.minimum(ours)) ** 2))
 
 
@@ -88,7 +65,7 @@ def above_noise(image: Tensor, finest: Tensor, depth: int) -> Tensor:
     noise = (
         F.adaptive_avg_pool2d(noise.cpu(), (energy.shape[2], energy.shape[3])).to(energy.device) / 4**depth
     )
-    return (1 - 1.5 * smooth(noise) / (smooth(energy) + 1e-14)).clamp(min=0)
+    return (1 - NOISE_MARGIN * smooth(noise) / (smooth(energy) + 1e-14)).clamp(min=0)
 
 
 class Tracker:
@@ -100,8 +77,8 @@ class Tracker:
         height, width = reference.shape
         self.extents = [(height / 2 ** (n + 1), width / 2 ** (n + 1)) for n in range(len(self.levels))]
         self.search_level = min(sum(max(size) > SEARCH_SIDE for size in self.extents), len(self.levels) - 1)
-        self.check_level = min(max(self.search_level, 2), len(self.levels) - 1)
-        self.offset = 0.5 * self.levels[-1].median().clamp(min=0) + 0.002
+        self.check_level = min(max(self.search_level, FINEST_CHECK_LEVEL), len(self.levels) - 1)
+        self.offset = STRAIGHT_SHARE * self.levels[-1].median().clamp(min=0) + STRAIGHT_FLOOR
         self.textured = self.texture(self.levels)
 
     def evened(self, linear: Tensor) -> Tensor:
@@ -127,7 +104,7 @@ class Tracker:
         blocks = Blocks(levels[at], self.fine[at], self.extents[at])
         flow = blocks.camera_flow(camera)
         pair = torch.cat([blocks.frames, blocks.seen(flow)])
-        unclipped = F.max_pool2d(pair, BLOCK).amax(0) < 0.55  # green clips before grey
+        unclipped = F.max_pool2d(pair, BLOCK).amax(0) < GREY_CLIPS
         ours, theirs = block_sums(pair) / BLOCK**2
         means = (x.flatten(1) for x in (gains * ours, theirs, unclipped & blocks.inside(flow)[0]))
         return camera, gains * brightness(*means).view_as(gains)
@@ -138,7 +115,7 @@ class Tracker:
         seen = blocks.seen(flow)
         apart, *each = (smooth(gradient_energy(x)) for x in (blocks.frames - seen, blocks.frames, seen))
         found = (1 - apart / (sum(each) + 1e-14)).clamp(0, 1).minimum(expected)
-        doubt = 0.02 * expected[0, 0].numel()  # a featureless frame gets the benefit of it
+        doubt = BENEFIT_OF_DOUBT * expected[0, 0].numel()
         return ((found * expected).sum((0, 2, 3)) + doubt) / (expected.square().sum((0, 2, 3)) + doubt)
 
     def track(self, mosaics: Tensor, expected_gains: list[float]) -> list[Track]:
@@ -159,11 +136,5 @@ class Tracker:
             flow = blocks.camera_flow(camera) + local
             if n == self.check_level:
                 matches = self.match(blocks, flow, self.texture(levels))
-        return list(
-            map(
-                Track,
-                2 * blocks.sharpen(flow).transpose(0, 1).cpu(),
-                gains.flatten().tolist(),
-                matches.tolist(),
-            )
-        )
+        flows = 2 * blocks.sharpen(flow).transpose(0, 1).cpu()
+        return list(map(Track, flows, gains.flatten().tolist(), matches.tolist()))

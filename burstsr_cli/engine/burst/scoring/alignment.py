@@ -9,6 +9,7 @@ from torch import Tensor
 
 from burstsr_cli.engine.burst.scoring.metrics import BORDER, inner
 from burstsr_cli.engine.formats.datasets.burst_sets import RGB
+from burstsr_cli.engine.runtime.grids import pixel_grid, read_at
 
 FIT_MARGIN = 5  # frame pixels that the colour fit leaves out on each side
 BLUR_RADIUS, BLUR_SIGMA = 3, 1.5
@@ -22,9 +23,9 @@ def warp(image: Tensor, flow: Tensor, span: tuple[int, int] | None = None) -> Te
     """out(p) = image(p + flow(p)), bilinear, zero outside. A flow of `span` (x, y) crosses the image."""
     height, width = image.shape[2:]
     span_x, span_y = span or (width, height)
-    columns, rows = (torch.arange(0.5, side, device=flow.device) * 2 / side - 1 for side in (width, height))
-    x, y = columns.add(flow[:, 0], alpha=2 / span_x), rows[:, None].add(flow[:, 1], alpha=2 / span_y)
-    return F.grid_sample(image, torch.stack([x, y], 3), align_corners=False)
+    x, y = pixel_grid(height, width, flow.device)
+    x, y = x.add(flow[:, 0], alpha=width / span_x), y.add(flow[:, 1], alpha=height / span_y)
+    return read_at(image, x, y, padding="zeros")
 
 
 def resize(image: Tensor, size: tuple[int, ...]) -> Tensor:

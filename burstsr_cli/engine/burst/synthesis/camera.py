@@ -8,8 +8,9 @@ import torch.nn.functional as F
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from burstsr_cli.engine.burst.model.sampling import PLANE_COLOUR
 from burstsr_cli.engine.colour.unprocess import random_gains, random_matrices, unprocess
+from burstsr_cli.engine.formats.camera.mosaics import RGGB
+from burstsr_cli.engine.runtime.grids import read_at
 from burstsr_cli.engine.runtime.random import Dice
 from burstsr_cli.engine.storage.documents import Strict
 
@@ -111,10 +112,10 @@ def transform(matrix: Tensor, offset: Tensor, points: Tensor) -> Tensor:
 
 def look_up(image: Tensor, positions: Tensor, padding: str) -> Tensor:
     """Each sample's own colour in the square `image`, bilinearly, at `positions` (B, N, 2, 4, h, w)."""
-    grid = (positions * (2 / image.shape[-1])).add_(1 / image.shape[-1] - 1).movedim(2, -1)
+    x, y = positions.flatten(-2).unbind(2)
     planes = [
-        F.grid_sample(image[:, colour, None], grid[:, :, plane].flatten(2, 3), "bilinear", padding, False)
-        for plane, colour in enumerate(PLANE_COLOUR)
+        read_at(image[:, colour, None], x[:, :, plane], y[:, :, plane], padding=padding)
+        for plane, colour in enumerate(RGGB.ravel().tolist())
     ]
     return torch.cat(planes, 1).transpose(1, 2).unflatten(-1, positions.shape[-2:])
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from burstsr_cli.engine.burst.model.sampling import sample_grid
 from burstsr_cli.engine.burst.synthesis import camera
 from burstsr_cli.engine.burst.synthesis.camera import Bursts, ChallengeOptions
+from burstsr_cli.engine.formats.camera.mosaics import RGGB, planes_of, seen_through
 from burstsr_cli.engine.runtime.random import Dice
 
 STILL = 0.01  # a smaller `max_shift` means that every frame gets the first one's shift
@@ -59,7 +60,7 @@ def lanczos_frames(levels: Tensor, matrix: Tensor, offset: Tensor, options: Chal
             flags = cv2.INTER_LANCZOS4 | cv2.WARP_INVERSE_MAP
             moved = cv2.warpAffine(picture, warp, (options.size,) * 2, flags=flags)
             rgb = cv2.resize(moved, (2 * options.planes,) * 2, interpolation=cv2.INTER_LANCZOS4)
-            frames.append([rgb[::2, ::2, 0], rgb[::2, 1::2, 1], rgb[1::2, ::2, 1], rgb[1::2, 1::2, 2]])
+            frames.append(planes_of(seen_through(RGGB, rgb)))
     return torch.from_numpy(np.array(frames)).to(levels).unflatten(0, matrix.shape[:2])
 
 

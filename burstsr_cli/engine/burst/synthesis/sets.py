@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 
 from burstsr_cli.engine.burst.synthesis.camera import ChallengeOptions, Options
 from burstsr_cli.engine.burst.synthesis.single import Synthetic, burst_from
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera.dng import colour_tags, write_mosaic_dng
+from burstsr_cli.engine.formats.camera.mosaics import mosaic_of
 from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ
 from burstsr_cli.engine.formats.datasets.challenge import TRUTH_NAME, encode_linear, frame_name
 from burstsr_cli.engine.formats.images import read_rgb
@@ -36,7 +36,7 @@ OUR_FILE = re.compile(r"im_raw_\d+\.png|frame_\d+\.dng|flow\.npy|meta_info\.pkl"
 def encode_dngs(burst: Synthetic) -> Iterator[bytes]:
     gains = burst.colour.gains / burst.colour.gains[1]
     tags = colour_tags(np.linalg.inv(SRGB_TO_XYZ @ burst.colour.to_srgb * gains), gains)
-    for mosaic in F.pixel_shuffle(torch.from_numpy(burst.frames), 2)[:, 0].numpy():
+    for mosaic in mosaic_of(burst.frames):
         counts = np.rint(mosaic * (WHITE - BLACK) + BLACK).clip(0, WHITE).astype(np.uint16)
         write_mosaic_dng(file := io.BytesIO(), counts, BLACK, WHITE, tags)
         yield file.getvalue()

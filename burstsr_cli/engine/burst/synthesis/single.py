@@ -8,13 +8,13 @@ from typing import Any, Literal
 import cv2
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from burstsr_cli.engine.burst.synthesis.camera import Bursts, ChallengeOptions, HandheldOptions, Options
 from burstsr_cli.engine.burst.synthesis.challenge import challenge_bursts
 from burstsr_cli.engine.burst.synthesis.handheld import handheld_bursts
 from burstsr_cli.engine.errors import FileError, UsageError
+from burstsr_cli.engine.formats.camera.mosaics import mosaic_of
 from burstsr_cli.engine.formats.camera.pipeline import Colour
 from burstsr_cli.engine.formats.datasets.photos import find_photos
 from burstsr_cli.engine.formats.images import read_rgb, to_float
@@ -82,7 +82,7 @@ def burst_from(photo: np.ndarray, options: Options, seed: int, number: int = 0) 
         "shot_noise_level": shot,
         "read_noise_level": read,
     }
-    truth, flow = bursts.truth[0].permute(1, 2, 0), F.pixel_shuffle(moved, 2)[:, :, 0]
+    truth, flow = bursts.truth[0].permute(1, 2, 0), mosaic_of(moved)
     return Synthetic(bursts.frames[0].contiguous().numpy(), truth.numpy(), flow.numpy(), colour, meta)
 
 

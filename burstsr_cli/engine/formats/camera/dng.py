@@ -24,7 +24,6 @@ from burstsr_cli.engine.formats.camera.tags import (
     rationals,
 )
 
-MAX_DNG_BYTES = 2**32 - 2**24  # offsets have 32 bits, and the tags need room
 MERGE_SOFTWARE = "burstsr merge"
 D65 = 21
 

@@ -52,12 +52,16 @@ def embedded(icc: bytes | None) -> Profile | None:
 
 def jpeg_header(file: BinaryIO) -> Header:
     image = JpegImageFile(file)
-    return Header("jpg", image.size[::-1], read_exif(image.info.get("exif")), embedded(image.info.get("icc_profile")))
+    return Header(
+        "jpg", image.size[::-1], read_exif(image.info.get("exif")), embedded(image.info.get("icc_profile"))
+    )
 
 
 def webp_header(file: BinaryIO) -> Header:
     image = WebPImageFile(file)
-    return Header("webp", image.size[::-1], read_exif(image.info.get("exif")), embedded(image.info.get("icc_profile")))
+    return Header(
+        "webp", image.size[::-1], read_exif(image.info.get("exif")), embedded(image.info.get("icc_profile"))
+    )
 
 
 def heif_header(file: BinaryIO) -> Header:

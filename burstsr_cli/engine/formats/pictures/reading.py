@@ -57,14 +57,18 @@ def decode_plain_tiff(content: bytes) -> np.ndarray | None:
     colours = {tifffile.PHOTOMETRIC.MINISBLACK: 1, tifffile.PHOTOMETRIC.RGB: 3}.get(page.photometric)
     if not colours or page.bitspersample < 8:
         return None
-    if not all(0 < start <= len(content) - size for start, size in zip(page.dataoffsets, page.databytecounts)):
+    if not all(
+        0 < start <= len(content) - size for start, size in zip(page.dataoffsets, page.databytecounts)
+    ):
         raise ValueError("cut")
     channels = page.asarray(maxworkers=1)
     channels = np.atleast_3d(np.moveaxis(channels, 0, -1) if page.axes == "SYX" else channels)
     if 8 < page.bitspersample < 16:
         channels = channels << 16 - page.bitspersample
     has_alpha = page.extrasamples[:1] not in ((), (tifffile.EXTRASAMPLE.UNSPECIFIED,))
-    return channels[..., : colours + has_alpha].astype(np.float32 if channels.dtype.kind == "f" else channels.dtype, copy=False)
+    return channels[..., : colours + has_alpha].astype(
+        np.float32 if channels.dtype.kind == "f" else channels.dtype, copy=False
+    )
 
 
 def decode(path: Path, content: bytes, header: Header, max_pixels: int) -> np.ndarray:

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
@@ -15,12 +14,13 @@ from burstsr_cli.engine.burst.merge.frames import PAD, make_frame
 from burstsr_cli.engine.burst.merge.selection import align_frames
 from burstsr_cli.engine.burst.merge.tiles import Box, cut
 from burstsr_cli.engine.burst.model.custom import run_custom
-from burstsr_cli.engine.burst.model.loading import centred, resample
+from burstsr_cli.engine.burst.model.resampling import centred, resample
 from burstsr_cli.engine.burst.scoring.alignment import aligned_error
 from burstsr_cli.engine.burst.scoring.metrics import inner
 from burstsr_cli.engine.burst.scoring.optical_flow import builtin_flow, load_flow
 from burstsr_cli.engine.burst.synthesis.handheld import PHASE
 from burstsr_cli.engine.errors import BurstsrError, FileError
+from burstsr_cli.engine.formats.camera.mosaics import mosaic_of
 from burstsr_cli.engine.formats.camera.pipeline import Colour
 from burstsr_cli.engine.formats.datasets.burst_sets import ZOOM, StoredBurst, find_bursts
 from burstsr_cli.engine.reporting import QUIET
@@ -60,7 +60,7 @@ class Example(NamedTuple):
 
 def prepare(frames: Tensor, truth: Tensor) -> Example:
     """The burst as `infer` would hand it to the network. A frame that it drops becomes an unusable one."""
-    mosaics = F.pixel_shuffle(frames, 2)[:, 0].numpy()
+    mosaics = mosaic_of(frames).numpy()
     made = [make_frame(str(index), mosaic) for index, mosaic in enumerate(mosaics)]
     aligned, used = align_frames(made, 0, frames.device, QUIET)
     padded = cut(aligned, Box(0, 0, *aligned.mosaics[0].shape), frames.device)

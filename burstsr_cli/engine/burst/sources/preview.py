@@ -27,7 +27,6 @@ def encode_preview(
     frames: int,
     colour: Colour,
     orientation: int = 1,
-    white: float = 1,
 ) -> bytes:
     """A PNG of the reference's RGGB `mosaic`, from (row, column) `corner` on, beside `merged` (H, W, 3)."""
     height, width = (min(side, MAX_SIDE) // scale for side in merged.shape[:2])
@@ -36,10 +35,10 @@ def encode_preview(
     y, x = corner[0] + top, corner[1] + left
     before = demosaic(mosaic[y - y % 2 : y + height + 2, x - x % 2 : x + width + 2])[y % 2 :, x % 2 :]
     before = cv2.resize(before[:height, :width], after.shape[1::-1], interpolation=cv2.INTER_CUBIC)
-    exposure = auto_exposure(merged, colour, white)
+    exposure = auto_exposure(merged, colour)
     panels = {
         "One frame": develop(before, colour, exposure),
-        f"{frames} merged, {scale}x": develop(after, colour, exposure, white=white),
+        f"{frames} merged, {scale}x": develop(after, colour, exposure),
     }
     return encode_rgb(
         side_by_side({key: upright(panel, orientation) for key, panel in panels.items()}), ".png"

@@ -1,0 +1,55 @@
+"""burstsr's own network as a merger: it is given the place of every sample."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from burstsr_cli.engine.burst.merge.boxes import Box
+from burstsr_cli.engine.burst.merge.challenge import align_large, fits_whole, merge_small
+from burstsr_cli.engine.burst.merge.frames import CLIPPED
+from burstsr_cli.engine.burst.merge.handheld import merge_mosaics
+from burstsr_cli.engine.burst.merge.tiles import merge_image
+from burstsr_cli.engine.burst.merge.windows import AlignedBurst, cut
+from burstsr_cli.engine.burst.model.network import BurstNet
+from burstsr_cli.engine.burst.model.resampling import centred, resample
+from burstsr_cli.engine.burst.motion.affine import realign
+from burstsr_cli.engine.formats.camera.mosaics import mosaic_of, planes_of
+from burstsr_cli.engine.reporting import QUIET, Reporter
+
+
+@dataclass(frozen=True, eq=False)
+class SplatMerger:
+    name: str
+    network: BurstNet
+    device: torch.device
+    files: tuple[Path, ...] = ()
+
+    def merge_challenge(self, bursts: Tensor, scale: int, replay: bool = False) -> Tensor:
+        network = self.network
+        if fits_whole(network, bursts, self.device):
+            images = merge_small(network, bursts, self.device, replay)
+            return resample(images, (network.scale, network.phase), (scale, 0)).cpu()
+        tiled = [merge_image(self, align_large(burst, self.device), scale, QUIET) for burst in bursts]
+        return torch.stack(tiled).permute(0, 3, 1, 2)
+
+    def merge_real(self, burst: Tensor, scale: int, reporter: Reporter) -> Tensor:
+        return merge_mosaics(self, mosaic_of(burst).numpy(), scale, 0, reporter).permute(2, 0, 1)
+
+    def merge_window(self, burst: AlignedBurst, window: Box, scale: int) -> Tensor:
+        network = self.network
+        reference = planes_of(burst.mosaics[0][window.slices()].to(self.device)).float()[None]
+        values, places, usable = cut(burst, window, self.device)
+        (image,), _ = network(
+            values.mul_(burst.exposure),
+            places.mul_(network.scale).add_(network.phase),
+            usable,
+            realign if burst.challenge else None,
+            reference * burst.exposure,
+        )
+        image = image / burst.exposure
+        if not burst.challenge and reference.max() >= CLIPPED:  # the network ripples where a colour clips
+            image = image.maximum((network.first_guess(reference) >= CLIPPED).float())
+        phase = 0 if burst.challenge else centred(scale)
+        return resample(image, (network.scale, network.phase), (scale, phase))[0]

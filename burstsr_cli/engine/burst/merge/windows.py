@@ -1,0 +1,102 @@
+"""An aligned burst, and cutting from it the samples that fall in one window of the reference."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from burstsr_cli.engine.burst.merge.boxes import Box
+from burstsr_cli.engine.burst.merge.frames import CLIPPED
+from burstsr_cli.engine.burst.motion.pyramid import KNOT
+from burstsr_cli.engine.formats.camera.mosaics import planes_of
+from burstsr_cli.engine.runtime.grids import pixel_grid
+
+MAX_SPREAD = 128  # how much larger than its window a frame's crop may get
+
+
+@dataclass(frozen=True)
+class AlignedBurst:
+    """RGGB mosaics with white at 1, the reference first. Their sides are multiples of 4."""
+
+    mosaics: list[Tensor]
+    gains: list[float]  # bring each frame to the reference's brightness
+    flow: Tensor  # (N, 2, rows, columns), as `Track.flow`, with the knots' corner at `picture`'s
+    picture: Box  # the rest of each mosaic is padding
+    exposure: float = 1  # what the network sees is this much brighter
+    challenge: bool = False  # by the challenge's generator: other pixel centres, affine motion, no clipping
+
+
+class Samples(NamedTuple):
+    """Of one frame, or stacked for a burst."""
+
+    values: Tensor  # (4, h, w): RGGB planes, on the reference's scale
+    places: Tensor  # (2, 4, h, w): (x, y) in the window, in mosaic pixels
+    usable: Tensor  # (4, h, w), boolean
+
+
+def crops_for(burst: AlignedBurst, window: Box) -> list[Box]:
+    """For each frame, the part that holds all it sees of `window`. They have one size, and even corners."""
+    corner = torch.tensor([burst.picture.left, burst.picture.top])
+    low, high = torch.tensor([window.left, window.top]), torch.tensor([window.right, window.bottom])
+    full = torch.tensor(burst.mosaics[0].shape[::-1])
+    last = torch.tensor(burst.flow.shape[:1:-1]) - 1
+    starts, ends = [], []
+    for flow in burst.flow:
+        most = least = torch.zeros(2)
+        for _ in range(3):  # the flow lives on the frame's own grid, so close in on the right part of it
+            x0, y0 = ((low - most - corner) // KNOT).long().clamp(min=0).minimum(last).tolist()
+            x1, y1 = ((high - least - corner) // KNOT).long().clamp(min=0).minimum(last).tolist()
+            part = flow[:, y0 : y1 + 1, x0 : x1 + 1].flatten(1)
+            least, most = part.aminmax(dim=1)
+        typical = part.median(1).values
+        starts.append(low - most.minimum(typical + MAX_SPREAD / 2))
+        ends.append(high - least.maximum(typical - MAX_SPREAD / 2))
+    start = 2 * (torch.stack(starts) / 2).floor().long().clamp(min=0)
+    size = (2 * ((torch.stack(ends) - start).amax(0) / 2).ceil().long()).minimum(full)
+    width, height = size.tolist()
+    return [Box(y, x, y + height, x + width) for x, y in start.minimum(full - size).tolist()]
+
+
+def knot_weights(first: int, pixels: int, knots: int, device: torch.device) -> tuple[slice, Tensor]:
+    """For a run of pixels along one axis: the knots near it, and their weights (pixels, knots) in each."""
+    start = min(max(0, first // KNOT - 1), knots - 1)
+    count = min(pixels // KNOT + 4, knots - start)
+    at = (torch.arange(first, first + pixels, device=device) + 0.5) / KNOT - 0.5 - start
+    distances = at.clamp(0, count - 1)[:, None] - torch.arange(count, device=device)
+    return slice(start, start + count), (1 - distances.abs()).clamp(min=0)
+
+
+def at_pixels(field: Tensor, crop: Box, picture: Box, device: torch.device) -> Tensor:
+    """A `field` (C, rows, columns) on the knots of `picture`, at each pixel of `crop`: (C, H, W)."""
+    rows, down = knot_weights(crop.top - picture.top, crop.height, field.shape[1], device)
+    columns, across = knot_weights(crop.left - picture.left, crop.width, field.shape[2], device)
+    return down @ field[:, rows, columns].to(device) @ across.T
+
+
+def within(picture: Box, crop: Box, device: torch.device) -> Tensor:
+    """Which pixels of `crop` are not padding: (H, W)."""
+    y = torch.arange(crop.top, crop.bottom, device=device)[:, None]
+    x = torch.arange(crop.left, crop.right, device=device)
+    return (y >= picture.top) & (y < picture.bottom) & (x >= picture.left) & (x < picture.right)
+
+
+def cut_frame(burst: AlignedBurst, index: int, crop: Box, window: Box, device: torch.device) -> Samples:
+    mosaic, gain = burst.mosaics[index][crop.slices()].to(device).float(), burst.gains[index]
+
+    to_window = torch.tensor([crop.left - window.left, crop.top - window.top], device=device).view(2, 1, 1)
+    flow = at_pixels(burst.flow[index], crop, burst.picture, device)
+    places = pixel_grid(crop.height, crop.width, device) + to_window + flow
+
+    # Only the reference's padding shows the scene where it belongs.
+    usable = within(crop if index == 0 else burst.picture, crop, device)
+    if gain < CLIPPED:  # a longer exposure, which clips light that the reference sees
+        usable = usable & (mosaic < CLIPPED)
+    return Samples(planes_of((mosaic * gain).clamp_(max=1)), planes_of(places), planes_of(usable))
+
+
+def cut(burst: AlignedBurst, window: Box, device: torch.device) -> Samples:
+    """Every frame's samples near `window`, as a batch of one burst: (1, N, ...)."""
+    crops = crops_for(burst, window)
+    frames = [cut_frame(burst, index, crop, window, device) for index, crop in enumerate(crops)]
+    return Samples(*(torch.stack(parts)[None] for parts in zip(*frames)))

@@ -1,0 +1,1 @@
+"""Where a burst comes from, and how its merge becomes a file. The merge between knows of neither."""
