@@ -1,54 +1,40 @@
-"""Picture files. Everything goes through OpenCV, the one reader at hand that keeps 16 bits a channel."""
+"""Pictures as bare arrays: data files in OpenCV's channel order, and photos as RGB. See also `pictures`."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
-import imagesize
 import numpy as np
 
 from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.formats.pictures import jpeg
+from burstsr_cli.engine.formats.pictures.decoding import (
+    MAX_PIXELS,
+    check_size,
+    decode_with_opencv,
+    read_content,
+)
+from burstsr_cli.engine.formats.pictures.headers import refusing_damage
+from burstsr_cli.engine.formats.pictures.reading import PHOTO_SUFFIXES, read_picture
+from burstsr_cli.engine.formats.pictures.writing import JPEG_QUALITY
 
-PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp"})
+__all__ = ["MAX_PIXELS", "PHOTO_SUFFIXES", "check_size"]
+
 PREVIEW_ENDING = ".preview.png"  # of pictures that are only for looking at
-MAX_PIXELS = 250_000_000
-MAX_BYTES_A_PIXEL = 16
-JPEG_QUALITY = 95
-
-
-def check_size(path: Path, width: int, height: int, max_pixels: int = MAX_PIXELS) -> None:
-    if width * height > max_pixels:
-        raise FileError(path, f"{width} x {height} px is over the limit of {max_pixels / 1e6:.0f} megapixels")
 
 
 def read_image(path: Path, flags: int = cv2.IMREAD_UNCHANGED, max_pixels: int = MAX_PIXELS) -> np.ndarray:
     """Pixels as `cv2.imread` gives them with these flags: by default as stored, in OpenCV's channel order."""
-    with path.open("rb") as file:
-        size = file.seek(0, io.SEEK_END)
-        if not 0 < size <= min(max_pixels * MAX_BYTES_A_PIXEL, 2**31 - 1):
-            raise FileError(path, "the file is too large" if size else "the file is empty")
-        file.seek(0)
-        width, height = imagesize.get(file)
-        check_size(path, width, height, max_pixels)
-        file.seek(0)
-        content = np.frombuffer(file.read(), np.uint8)
-    try:
-        image = cv2.imdecode(content, flags)
-    except cv2.error:
-        image = None
-    if image is None:
-        raise FileError(path, "not a picture, or a damaged or cut one")
-    check_size(path, image.shape[1], image.shape[0], max_pixels)
-    return image
+    content = read_content(path, max_pixels)
+    if content.startswith(jpeg.SIGNATURE):  # OpenCV would paint what is lost grey
+        with refusing_damage(path):
+            jpeg.decode_jpeg(content)
+    return decode_with_opencv(path, content, flags, max_pixels)
 
 
 def read_rgb(path: Path, max_pixels: int = MAX_PIXELS) -> np.ndarray:
     """(H, W, 3) RGB in the file's own depth, upright by its EXIF tag. Grey is repeated, alpha dropped."""
-    image = read_image(path, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH, max_pixels)
-    if image.dtype not in (np.uint8, np.uint16, np.float32):
-        raise FileError(path, f"pixels of type {image.dtype} are not supported")
-    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image)
+    return read_picture(path, max_pixels).rgb
 
 
 def to_float(image: np.ndarray) -> np.ndarray:

@@ -26,7 +26,8 @@ def read_content(path: Path, max_pixels: int) -> bytes:
         if not 0 < size <= min(max_pixels * MAX_BYTES_A_PIXEL, 2**31 - 1):
             raise FileError(path, "the file is too large" if size else "the file is empty")
         file.seek(0)
-        check_size(path, *imagesize.get(file), max_pixels)
+        width, height = imagesize.get(file)
+        check_size(path, width, height, max_pixels)
         file.seek(0)
         return file.read()
 

@@ -2,7 +2,6 @@
 
 import logging
 import struct
-import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -132,10 +131,9 @@ def header_reader(start: bytes) -> Callable[[BinaryIO], Header]:
 
 @contextmanager
 def refusing_damage(path: Path) -> Iterator[None]:
-    """The decoders raise errors of every type on a damaged file, and warn of what is harmless."""
+    """The decoders raise errors of every type on a damaged file."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
+        yield
     except (FileError, MemoryError):
         raise
     except Exception as error:

@@ -21,6 +21,7 @@ from burstsr_cli.engine.formats.pictures.tags import Exif
 HEIF_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
 PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp"}) | HEIF_SUFFIXES
 PNG_COLOUR_TYPE, PNG_GREY_AND_ALPHA = 25, 4  # where in the file it stands, and that type
+TIFF_COLOURS: dict[int, int] = {tifffile.PHOTOMETRIC.MINISBLACK: 1, tifffile.PHOTOMETRIC.RGB: 3}
 UNDOING = {6: 8, 8: 6}  # every other orientation undoes itself
 
 
@@ -54,7 +55,7 @@ def decode_heif(content: bytes) -> np.ndarray:
 def decode_plain_tiff(content: bytes) -> np.ndarray | None:
     """None for palettes, inks and the like, which are OpenCV's. It would lose depth or alpha in these."""
     page = tifffile.TiffFile(io.BytesIO(content)).pages.first
-    colours = {tifffile.PHOTOMETRIC.MINISBLACK: 1, tifffile.PHOTOMETRIC.RGB: 3}.get(page.photometric)
+    colours = TIFF_COLOURS.get(page.photometric)
     if not colours or page.bitspersample < 8:
         return None
     if not all(

@@ -28,6 +28,8 @@ STALE_IN_PHOTO = frozenset(
 ) | {0x9214, 0xEA1C}  # the subject's area, and Windows' padding
 SIGNED = frozenset({Tag.ShutterSpeedValue, Tag.BrightnessValue, Tag.ExposureBiasValue})
 
+warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")  # of odd tags, which we pass over
+
 
 @dataclass(frozen=True)
 class Exif:
@@ -45,8 +47,9 @@ class Exif:
 
 def read_exif(source: bytes | BinaryIO | None) -> Exif:
     """From an EXIF block or a TIFF file. Tags that are missing or damaged are simply not there."""
-    found, first, nested = Image.Exif(), {}, {}
-    with suppress(Exception), warnings.catch_warnings(action="ignore"):  # Pillow raises anything on odd tags
+    found, nested = Image.Exif(), {}
+    first: Directory = {}
+    with suppress(Exception):  # Pillow raises anything on odd tags
         if isinstance(source, bytes):
             found.load(source)
         elif source:
@@ -81,12 +84,11 @@ def encode_directory(tags: Directory, offset: int, group: int | None = None) -> 
         return directory
 
     sound = {}
-    with warnings.catch_warnings(action="ignore"):
-        for tag, value in tags.items():
-            with suppress(Exception):  # as in `read_exif`
-                holding({tag: value}).tobytes(offset)
-                sound[tag] = value
-        return holding(sound).tobytes(offset)
+    for tag, value in tags.items():
+        with suppress(Exception):  # as in `read_exif`
+            holding({tag: value}).tobytes(offset)
+            sound[tag] = value
+    return holding(sound).tobytes(offset)
 
 
 def encode_exif(exif: Exif, with_location: bool, layout: Directory | None = None) -> bytes:

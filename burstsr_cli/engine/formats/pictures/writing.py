@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from dataclasses import replace
 from typing import Any
 
 import imagecodecs
@@ -99,7 +100,9 @@ def encode_picture(
     icc = picture.profile.icc if picture.profile and fits else None
     if kind == "tif":
         return encode_tiff(channels, icc, picture.exif, with_location)
-    exif = encode_exif(picture.exif, with_location) if picture.exif.image or picture.exif.photo else b""
+    sizes = {Tag.ExifImageWidth: width, Tag.ExifImageHeight: height} if picture.exif.photo else {}
+    tags = replace(picture.exif, photo={**picture.exif.photo, **sizes})
+    exif = encode_exif(tags, with_location) if tags.image or tags.photo else b""
     if kind == "png":
         return encode_png(channels, icc, exif)
     image = Image.fromarray(channels[..., 0] if channels.shape[2] == 1 else channels)
