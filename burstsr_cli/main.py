@@ -1,73 +1,68 @@
-"""The `burstsr` app: lists the commands, and turns the engine's errors into a message and an exit code."""
+"""The program: runs the app, and turns errors and Ctrl-C into a message and an exit code.
 
+It imports next to nothing until it has taken charge of Ctrl-C.
+"""
+
+import _thread
 import atexit
 import gc
 import io
 import os
 import signal
 import sys
-from pathlib import Path
-from typing import Annotated
+import threading
+from types import FrameType
 
-import typer
-
-from burstsr_cli import __version__, terminal
-from burstsr_cli.commands import calib, config
-from burstsr_cli.commands.demo import demo
-from burstsr_cli.commands.denoise import denoise
-from burstsr_cli.commands.download import download
-from burstsr_cli.commands.infer import infer
-from burstsr_cli.commands.score import score
-from burstsr_cli.commands.submit import submit
-from burstsr_cli.commands.synth import synth
-from burstsr_cli.commands.train import train
-from burstsr_cli.commands.wb import wb
-from burstsr_cli.engine.errors import BurstsrError, UsageError, describe, is_out_of_memory
-
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
+INTERRUPTED = 130
+RETRY_SECONDS = 0.02
 
 
-def show_version(asked: bool) -> None:
-    if asked:
-        print(f"burstsr {__version__}")
-        raise typer.Exit
+def interrupt_soon() -> None:
+    timer = threading.Timer(RETRY_SECONDS, _thread.interrupt_main)
+    timer.daemon = True
+    timer.start()
 
 
-@app.callback()
-def burstsr(
-    version: Annotated[
-        bool, typer.Option("--version", callback=show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Merge a burst of noisy RAW frames into one clean, sharper, larger picture.
-
-    Start with `burstsr demo`, then `burstsr infer shots/ --out merged.dng`.
-    """
+def interrupt(_signal: int, frame: FrameType | None) -> None:
+    """Raise KeyboardInterrupt, but not within an import: numpy and torch turn that into a crash."""
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    if frame is None:
+        raise KeyboardInterrupt
+    interrupt_soon()
 
 
-for command in (demo, infer, synth, score, submit, download, train, wb, denoise):
-    app.command()(command)
-app.add_typer(calib.app, name="calib")
-app.add_typer(config.app, name="config")
+def unraisable(problem: "sys.UnraisableHookArgs") -> None:
+    """Python drops what a finaliser raises, so a Ctrl-C that struck in one has to strike again."""
+    if problem.exc_type is KeyboardInterrupt:
+        interrupt_soon()
+    else:
+        sys.__unraisablehook__(problem)
 
 
-def main() -> None:
+def prepare_process() -> None:
+    signal.signal(signal.SIGINT, interrupt)
+    signal.signal(signal.SIGTERM, interrupt)  # clean up after a kill as after Ctrl-C
+    if sys.unraisablehook is sys.__unraisablehook__:
+        sys.unraisablehook = unraisable
     # Importing torch makes a million objects that live on. Sweeping them at start and exit takes 0.25 s.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # our own messages name the file and the cause
-    if Path("/sys/kernel/mm/transparent_hugepage").exists():
+    if os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # spares torch most page faults on large tensors
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up after a kill as after Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot hold every name
+
+
+def run_app() -> None:
+    from burstsr_cli import terminal
+    from burstsr_cli.app import app
+    from burstsr_cli.engine.errors import BurstsrError, UsageError, describe, is_out_of_memory
+
     try:
-        app(prog_name="burstsr")
+        with terminal.logged_notes():
+            app(prog_name="burstsr")
     except (BurstsrError, OSError) as error:
         terminal.error(describe(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)
@@ -76,3 +71,11 @@ def main() -> None:
             raise
         terminal.error("out of memory; try a smaller job, or --device cpu after a GPU")
         sys.exit(1)
+
+
+def main() -> None:
+    try:
+        prepare_process()
+        run_app()
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

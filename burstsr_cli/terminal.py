@@ -1,6 +1,7 @@
 """What the commands print: results on stdout; progress, notes and errors on stderr."""
 
 import json
+import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,6 +31,22 @@ def note(line: object) -> None:
 
 def error(line: object) -> None:
     note(f"error: {line}")
+
+
+class NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+@contextmanager
+def logged_notes() -> Iterator[None]:
+    """Show the engine's warnings, which it logs where it has no reporter at hand."""
+    log, handler = logging.getLogger("burstsr"), NoteHandler(logging.WARNING)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
 
 
 def print_json(result: object) -> None:

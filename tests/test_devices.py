@@ -19,12 +19,12 @@ from test_wb import LIGHT
 from test_wb import save as save_photo
 from test_wb import scene as lit_scene
 
+from burstsr_cli.app import app
 from burstsr_cli.engine import merge, synthesise
 from burstsr_cli.engine.colour.angles import angular_error
 from burstsr_cli.engine.formats.images import encode_rgb
 from burstsr_cli.engine.training import run_folder, step
 from burstsr_cli.engine.training.tasks import depth as depth_task
-from burstsr_cli.main import app
 
 KINDS = "cuda", "mps"
 ONE_STEP = "--steps", 1, "--batch", 1, "--out", "run"

@@ -114,13 +114,15 @@ def test_resuming_after_a_kill_gives_the_unbroken_run_s_weights(cli, tmp_path, m
     ]
 
 
-def test_a_batch_taken_in_parts_gives_the_same_gradient(cli, monkeypatch):
+def test_a_batch_taken_in_parts_gives_the_same_gradient(cli, monkeypatch, precision):
     cli("train", "tiny.yaml", "--out", "whole", "--steps", 1, "--batch", 3)
     monkeypatch.setattr("burstsr_cli.engine.training.tasks.burst.LAPTOP_PIXELS_AT_ONCE", 2 * 64**2)
     cli("train", "tiny.yaml", "--out", "parts", "--steps", 1, "--batch", 3)
     whole, parts = (safetensors.torch.load_file(f"{run}/resume.safetensors") for run in ("whole", "parts"))
     moment = "optimiser:stages.1.leave.weight/exp_avg"
-    assert whole[moment].abs().max() > 1e-4 and torch.allclose(whole[moment], parts[moment], atol=1e-6)
+    largest = float(whole[moment].abs().max())
+    rounding = 1e-6 if precision == "float32" else largest / 50  # bfloat16 keeps 8 bits of each part
+    assert largest > 1e-4 and torch.allclose(whole[moment], parts[moment], atol=rounding)
 
 
 def test_a_run_is_never_started_over_and_only_its_budget_changes(cli, tmp_path):

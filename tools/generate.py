@@ -7,7 +7,7 @@ from typing import Any
 import typer
 from typer.completion import get_completion_script
 
-from burstsr_cli.main import app
+from burstsr_cli.app import app
 
 ROOT = Path(__file__).parents[1]
 MADE_BY = "Made by tools/generate.py; `make generated` brings it up to date."

@@ -1,34 +1,81 @@
 """Which processor runs a model, and in which precision."""
 
+import logging
 import os
+import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 import torch
 
-from burstsr_cli.engine.errors import UsageError
+from burstsr_cli.engine.errors import BurstsrError, UsageError
 from burstsr_cli.engine.runtime.parallel import Item, Result, thread_map
 
 MAX_CPU_JOBS = 4  # each holds its own working memory
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
-    """`auto` takes CUDA (under torchrun, this process's own GPU), then Apple's MPS, then the CPU."""
-    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    """`auto` takes CUDA (under torchrun, this process's own GPU), then Apple's MPS, then the CPU.
+
+    A GPU counts only if it works. `auto` passes over one that does not, with a warning in the log.
+    """
     name = str(name).lower()
     if name == "auto":
-        name = next(kind for kind, count in counts.items() if count)
+        gpus = (named_device(kind) for kind in ("cuda", "mps") if device_count(kind))
+        return next(filter(works_or_warns, gpus), torch.device("cpu"))
+    device = named_device(name)
+    if device.type != "cpu" and (problem := gpu_problem(device)):
+        raise BurstsrError(f"{device} does not work ({problem}); use --device cpu")
+    return device
+
+
+def device_count(kind: str) -> int:
+    """Of CUDA devices, those that are plugged in: torch counts them without asking the driver."""
+    if kind == "cuda":
+        return torch.cuda.device_count()
+    return int(kind == "cpu" or torch.backends.mps.is_available())
+
+
+def named_device(name: str) -> torch.device:
     kind, _, index = name.partition(":")
-    if kind not in counts or not (index or "0").isdecimal():
+    if kind not in ("cpu", "cuda", "mps") or not (index or "0").isdecimal():
         raise UsageError(f"unknown device '{name}': use auto, cpu, cuda, cuda:N or mps")
-    if int(index or 0) >= counts[kind]:
+    if int(index or 0) >= (count := device_count(kind)):
         raise UsageError(f"device '{name}' is not available on this machine")
     if kind == "cuda":
-        return torch.device(kind, int(index or int(os.environ.get("LOCAL_RANK", 0)) % counts[kind]))
+        return torch.device(kind, int(index or int(os.environ.get("LOCAL_RANK", 0)) % count))
     return torch.device(kind)
 
 
+@cache
+def gpu_problem(device: torch.device) -> str | None:
+    """Why the GPU cannot run a tiny convolution: a driver or a card too old for this torch, or no memory."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # torch's own run to many lines
+            ones = torch.ones(1, 1, 3, 3, device=device)
+            total = torch.nn.functional.conv2d(ones, ones).item()
+    except Exception as error:  # torch has many kinds, and not all are RuntimeError
+        return re.split(r"\.\s|\n", str(error).strip())[0] or type(error).__name__
+    return None if total == 9 else "it computes wrong sums"
+
+
+@cache
+def works_or_warns(device: torch.device) -> bool:
+    if problem := gpu_problem(device):
+        logging.getLogger("burstsr").warning(f"{device} does not work ({problem}), so the CPU is used")
+    return not problem
+
+
 def bfloat16_is_fast(device: torch.device) -> bool:
-    """Only with instructions for it: emulated bfloat16 is several times slower than float32."""
+    """Only with instructions for it: emulated bfloat16 is several times slower than float32.
+
+    `BURSTSR_PRECISION` decides instead, if it is set.
+    """
+    if forced := os.environ.get("BURSTSR_PRECISION", "").lower():
+        if forced not in ("float32", "bfloat16"):
+            raise UsageError(f"BURSTSR_PRECISION is '{forced}'; set it to float32 or bfloat16, or unset it")
+        return forced == "bfloat16"
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     abilities = torch.cpu.get_capabilities()
