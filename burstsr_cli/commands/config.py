@@ -26,7 +26,7 @@ def known_keys() -> list[str]:
 Key = Annotated[
     str,
     typer.Argument(
-        help="datasets.NAME, or checkpoints.challenge, .real, .handheld, .wb, .depth or .pwcnet.",
+        help="datasets.NAME, or checkpoints.challenge, .real, .handheld, .developed, .wb, .depth or .pwcnet.",
         autocompletion=known_keys,
     ),
 ]

@@ -45,8 +45,9 @@ def infer(
     model: Annotated[
         str | None,
         typer.Option(
-            help="challenge-x4, handheld-x2, baseline, a model file or a run. Default: by the input.",
-            autocompletion=lambda: ["challenge-x4", "handheld-x2", "baseline"],
+            help="challenge-x4, handheld-x2, developed-x2, baseline, a model file or a run. "
+            "Default: by the input.",
+            autocompletion=lambda: ["challenge-x4", "handheld-x2", "developed-x2", "baseline"],
         ),
     ] = None,
     network: Annotated[

@@ -15,9 +15,10 @@ def synth(
     ],
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder for bursts/ and gt/.")],
     kind: Annotated[
-        Literal["challenge", "handheld"],
+        Literal["challenge", "handheld", "developed"],
         typer.Option(
-            case_sensitive=False, help="NTIRE's 4x PNG bursts, or a hand-held camera's 2x DNG bursts."
+            case_sensitive=False,
+            help="NTIRE's 4x PNG bursts, a hand-held camera's 2x DNG bursts, or a phone's JPEGs.",
         ),
     ] = "challenge",
     count: Annotated[
@@ -38,10 +39,10 @@ def synth(
         int, typer.Option(help="Pixels of photo around the truth, for moved frames to see.")
     ] = 24,
     max_shift: Annotated[
-        float | None, typer.Option(help="In truth pixels. Default: 24, or 8 for handheld.")
+        float | None, typer.Option(help="In truth pixels. Default: 24; 8 for handheld, 6 for developed.")
     ] = None,
     max_rotation: Annotated[
-        float | None, typer.Option(help="In degrees. Default: 1, or 0.573 for handheld.")
+        float | None, typer.Option(help="In degrees. Default: 1 for challenge, else 0.573.")
     ] = None,
     max_shear: Annotated[float | None, typer.Option(help="challenge: shear jitter. Default: 0.")] = None,
     max_zoom: Annotated[
@@ -73,7 +74,7 @@ def synth(
     workers: options.Workers = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Make noisy RAW bursts, with their truth, from photos.
+    """Make noisy bursts, with their truth, from photos.
 
     \b
     Examples:

@@ -22,6 +22,7 @@ BUNDLED_FOR: dict[Role, str] = {
     "challenge": "challenge-x4",
     "real": "handheld-x2",
     "handheld": "handheld-x2",
+    "developed": "developed-x2",
     "wb": "wb-universal",
     "depth": "depth-experts",
 }

@@ -59,7 +59,7 @@ def train_one(
     """Returns how the run went, the validation score's name, and the test errors."""
     task_type = task_class(recipe.task)
     if network and task_type.kind != "burst":
-        raise UsageError("--network is for the burst tasks: challenge, handheld and real")
+        raise UsageError("--network is for the burst tasks: challenge, handheld, developed and real")
     fresh = not run.state.exists()
     start = recipe.init if fresh else run.last
     init = None if start == "none" else read_model(start, task_type.kind)

@@ -1,4 +1,4 @@
-"""What both kinds of simulated burst share: their options, their result, and the simulated camera."""
+"""What all kinds of simulated burst share: their options, their result, and the simulated camera."""
 
 from dataclasses import dataclass
 from typing import Literal, Self

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from burstsr_cli.engine.burst.synthesis.camera import ChallengeOptions, Options
-from burstsr_cli.engine.burst.synthesis.single import Synthetic, burst_from
+from burstsr_cli.engine.burst.synthesis.camera import Options
+from burstsr_cli.engine.burst.synthesis.single import KINDS, Synthetic, burst_from
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera.dng import colour_tags, write_mosaic_dng
 from burstsr_cli.engine.formats.camera.mosaics import mosaic_of
-from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ
+from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ, srgb_to_linear
 from burstsr_cli.engine.formats.datasets.challenge import TRUTH_NAME, encode_linear, frame_name
 from burstsr_cli.engine.formats.images import read_rgb
 from burstsr_cli.engine.reporting import QUIET, Reporter
@@ -30,7 +30,7 @@ DEFAULT_MAX_COUNT = 300
 MIN_DIGITS = 4  # of a burst's number, as in the published sets
 BLACK, WHITE = 4096, 65535  # the black level leaves room for noise below zero
 BYTES_A_VALUE = 100  # a worker's peak memory, for each sample of the burst and pixel of the crop
-OUR_FILE = re.compile(r"im_raw_\d+\.png|frame_\d+\.dng|flow\.npy|meta_info\.pkl")
+OUR_FILE = re.compile(r"im_raw_\d+\.png|frame_\d+\.(dng|jpg)|flow\.npy|meta_info\.pkl")
 
 
 def encode_dngs(burst: Synthetic) -> Iterator[bytes]:
@@ -65,8 +65,12 @@ class SetPlan:
     flow: bool
 
     @property
-    def is_challenge(self) -> bool:
-        return isinstance(self.options, ChallengeOptions)
+    def kind(self) -> str:
+        return next(kind for kind, options in KINDS.items() if isinstance(self.options, options))
+
+    def frame_name(self, index: int) -> str:
+        suffix = "jpg" if self.kind == "developed" else "dng"
+        return frame_name(index) if self.kind == "challenge" else f"frame_{index:02d}.{suffix}"
 
     def photo(self, number: int) -> Path:
         return self.photos[number % len(self.photos)]
@@ -79,9 +83,7 @@ class SetPlan:
     def files(self, number: int) -> list[Path]:
         """In the order of `contents`."""
         frames, truth = self.folders(number)
-        frame_names = [
-            frame_name(k) if self.is_challenge else f"frame_{k:02d}.dng" for k in range(self.options.frames)
-        ]
+        frame_names = map(self.frame_name, range(self.options.frames))
         truth_names = [TRUTH_NAME, "meta_info.json"] + ["flow.npy"] * self.flow
         return [frames / name for name in frame_names] + [truth / name for name in truth_names]
 
@@ -90,12 +92,16 @@ class SetPlan:
         burst = burst_from(read_rgb(photo), self.options, self.seed, number)
         about = {
             "version": FORMAT_VERSION,
-            "kind": "challenge" if self.is_challenge else "handheld",
+            "kind": self.kind,
             "photo": photo.name,
             "seed": self.seed,
         }
-        contents = list(map(encode_linear, burst.frames) if self.is_challenge else encode_dngs(burst))
-        contents.append(encode_linear(burst.truth.transpose(2, 0, 1)))
+        if self.kind == "developed":
+            contents, truth = list(burst.jpegs), srgb_to_linear(burst.truth)
+        else:
+            frames = map(encode_linear, burst.frames) if self.kind == "challenge" else encode_dngs(burst)
+            contents, truth = list(frames), burst.truth
+        contents.append(encode_linear(truth.transpose(2, 0, 1)))
         contents.append(encode_json(about | burst.meta | {"options": self.options.model_dump()}))
         if self.flow:
             np.save(file := io.BytesIO(), burst.flow)

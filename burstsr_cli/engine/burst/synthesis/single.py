@@ -12,29 +12,38 @@ from torch import Tensor
 
 from burstsr_cli.engine.burst.synthesis.camera import Bursts, ChallengeOptions, HandheldOptions, Options
 from burstsr_cli.engine.burst.synthesis.challenge import challenge_bursts
+from burstsr_cli.engine.burst.synthesis.developed import DevelopedOptions, developed_burst, developed_bursts
 from burstsr_cli.engine.burst.synthesis.handheld import handheld_bursts
 from burstsr_cli.engine.errors import FileError, UsageError
 from burstsr_cli.engine.formats.camera.mosaics import mosaic_of
-from burstsr_cli.engine.formats.camera.pipeline import Colour
+from burstsr_cli.engine.formats.camera.pipeline import Colour, linear_to_srgb
 from burstsr_cli.engine.formats.datasets.photos import find_photos
 from burstsr_cli.engine.formats.images import read_rgb, to_float
 from burstsr_cli.engine.runtime.random import Dice, seeded
 from burstsr_cli.engine.storage.documents import validate
 from burstsr_cli.engine.storage.settings import find_dataset
 
-Kind = Literal["challenge", "handheld"]
-KINDS: dict[str, type[Options]] = {"challenge": ChallengeOptions, "handheld": HandheldOptions}
+Kind = Literal["challenge", "handheld", "developed"]
+KINDS: dict[str, type[Options]] = {
+    "challenge": ChallengeOptions,
+    "handheld": HandheldOptions,
+    "developed": DevelopedOptions,
+}
 
 
 @dataclass(frozen=True)
 class Synthetic:
-    """All float32. Values are linear camera RGB, not white-balanced, with black at 0 and white at 1."""
+    """All float32. Values are linear camera RGB, not white-balanced, with black at 0 and white at 1.
+
+    `developed` bursts are sRGB from 0 to 1 instead, and their frames are whole pictures, (N, H, W, 3).
+    """
 
     frames: np.ndarray  # (N, 4, h, w): R, G, G, B planes
     truth: np.ndarray  # (2 scale h, 2 scale w, 3), lined up with frame 0
     flow: np.ndarray  # (N, 2, 2h, 2w): each pixel's (x, y) in the scene less frame 0's, in mosaic pixels
     colour: Colour  # to `develop` them with
     meta: dict[str, Any]  # the camera, under the official toolkit's key names
+    jpegs: Sequence[bytes] = ()  # a `developed` burst's frames as files
 
 
 def make_options(kind: str, **options: Any) -> Options:
@@ -48,6 +57,8 @@ def make_options(kind: str, **options: Any) -> Options:
 
 def make_bursts(srgb: Tensor, generator: torch.Generator, options: Any) -> Bursts:
     """A batch of the kind that `options` are for, from (B, 3, crop, crop) sRGB in 0..1."""
+    if isinstance(options, DevelopedOptions):
+        return developed_bursts(srgb, generator, options)
     make = challenge_bursts if isinstance(options, ChallengeOptions) else handheld_bursts
     return make(srgb, generator, options)
 
@@ -63,10 +74,34 @@ def random_crop(photo: np.ndarray, side: int, generator: torch.Generator) -> Ten
     return torch.from_numpy(square).permute(2, 0, 1)[None].contiguous().nan_to_num_().clamp_(0, 1)
 
 
+def developed_from(srgb: Tensor, generator: torch.Generator, options: DevelopedOptions) -> Synthetic:
+    if options.linear_share:
+        raise UsageError("developed bursts: linear_share is for training only")
+    rng = np.random.default_rng(generator.initial_seed())
+    burst = developed_burst(srgb[0].permute(1, 2, 0).contiguous().numpy(), rng, options)
+    flow = (burst.positions - burst.positions[:1]) / options.scale
+    meta = {
+        "rgb2cam": np.eye(3).tolist(),
+        "cam2rgb": np.eye(3).tolist(),
+        **dict.fromkeys(("rgb_gain", "red_gain", "blue_gain"), 1.0),
+        "smoothstep": False,
+        "gamma": True,
+        "shot_noise_level": burst.sensor.shot,
+        "read_noise_level": burst.sensor.read,
+        "jpeg_quality": burst.style.quality,
+    }
+    return Synthetic(
+        linear_to_srgb(burst.frames), linear_to_srgb(burst.truth), flow, Colour(), meta, burst.files
+    )
+
+
 def burst_from(photo: np.ndarray, options: Options, seed: int, number: int = 0) -> Synthetic:
     """Burst `number` of the set that `seed` gives."""
     generator = seeded(seed, number)
-    bursts = make_bursts(random_crop(photo, options.crop, generator), generator, options)
+    srgb = random_crop(photo, options.crop, generator)
+    if isinstance(options, DevelopedOptions):
+        return developed_from(srgb, generator, options)
+    bursts = make_bursts(srgb, generator, options)
     moved = (bursts.positions[0] - bursts.positions[0, :1]) / options.scale
     to_camera, gains = bursts.matrices[0].double().numpy(), bursts.gains[0].double().numpy()
     shot, read = bursts.noise[0].tolist()
@@ -87,7 +122,7 @@ def burst_from(photo: np.ndarray, options: Options, seed: int, number: int = 0) 
 
 
 def synthesise(photo: np.ndarray, kind: Kind = "challenge", seed: int = 0, **options: Any) -> Synthetic:
-    """A noisy RAW burst and its truth, from a random crop of `photo`.
+    """A noisy burst and its truth, from a random crop of `photo`.
 
     `photo` is sRGB, (H, W, 3): uint8, uint16, or float in 0..1. `options` are `burstsr synth`'s, such as
     `frames=8`, `size=512` or `noise=False`.

@@ -16,9 +16,15 @@ def is_zurich(folder: Path) -> bool:
 
 
 def is_photo(path: Path) -> bool:
-    """The frames and truths of burst sets are not: they are linear, and belong to validation sets."""
-    name = path.name.lower()
-    return path.suffix.lower() in PHOTO_SUFFIXES and name != TRUTH_NAME and not name.startswith("im_raw")
+    """The frames and truths of burst sets are not: they are mostly linear, and belong to validation sets."""
+    name, root = path.name.lower(), path.parent.parent.parent
+    in_set = name.startswith("frame_") and (root / "gt" / path.parent.name / TRUTH_NAME).exists()
+    return (
+        path.suffix.lower() in PHOTO_SUFFIXES
+        and name != TRUTH_NAME
+        and not name.startswith("im_raw")
+        and not in_set
+    )
 
 
 def find_photos(source: Path, split: str | None = None) -> list[Path]:
@@ -57,5 +63,7 @@ def find_photos(source: Path, split: str | None = None) -> list[Path]:
             source, f"holds none of Zurich's {splits.pop()} photos, and no other part of that set is used"
         )
     if not photos:
-        raise FileError(source, "holds no photos (JPEG, PNG, TIFF, WebP or BMP; burst sets do not count)")
+        raise FileError(
+            source, "holds no photos (JPEG, HEIC, PNG, TIFF, WebP or BMP; burst sets do not count)"
+        )
     return photos

@@ -7,6 +7,7 @@ from burstsr_cli.engine.training.task import Task
 TASKS = {
     "challenge": "simulated:ChallengeTask",
     "handheld": "simulated:HandheldTask",
+    "developed": "developed:DevelopedTask",
     "real": "real:RealTask",
     "wb": "wb:WbTask",
     "depth": "depth:DepthTask",
