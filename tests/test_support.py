@@ -14,7 +14,7 @@ from cameras import expose, save, scene
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burstsr_cli.engine.burst.jobs.camera import read_frame
+from burstsr_cli.engine.burst.sources.raw import read_frame
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats import images, listing, tables
 from burstsr_cli.engine.formats.camera.exif import exif_tags, read_shot
@@ -43,11 +43,12 @@ def test_an_output_is_skipped_only_while_it_and_its_source_are_unchanged(tmp_pat
     assert [wanted(), wanted(), wanted(overwrite=True)] == [True, False, True]
     with pytest.raises(FileError, match="exists"):
         wanted("other settings")
-    for path in (source, target):
-        path.write_text("edited by the user")
-        with pytest.raises(FileError, match="exists"):
-            wanted()
-        assert wanted(overwrite=True)
+    source.write_text("edited by the user")
+    assert [wanted(), wanted()] == [True, False]
+    target.write_text("edited by the user")
+    with pytest.raises(FileError, match="exists"):
+        wanted()
+    assert wanted(overwrite=True)
 
 
 def test_an_input_is_safe_under_any_name(tmp_path):

@@ -101,9 +101,10 @@ def score(
             raise UsageError(f"{option} needs --track {' or '.join(tracks)}")
 
     truth, bursts = located(truth), bursts and located(bursts)
-    job = ([path.absolute() for path in (*predictions, truth)], track, border, flow, white_balanced, units)
+    job = {"PRED": predictions, "GT": truth, "track": str(track), "border": border, "flow": flow}
+    job |= {"white-balanced": white_balanced, "units": units}
     targets = [path for path in (csv, report) if path]
-    claim(targets, [*predictions, truth], job, overwrite)  # refuse before the work, not after it
+    outputs = claim(targets, [*predictions, truth], job, overwrite)  # refuse before the work, not after it
 
     with terminal.progress() as reporter:
         if track == Track.wb:
@@ -135,9 +136,10 @@ def score(
     else:
         print_sheet(sheet, WORST_IN_TABLE if worst is None else worst)
 
-    if outputs := claim(targets, sheet.sources, job, overwrite):
+    if outputs:
         from burstsr_cli.engine.reports.files import encode_csv, encode_report
 
+        outputs.protect(sheet.sources)
         if csv:
             outputs.write(csv, encode_csv(sheet))
         if report:
@@ -163,7 +165,7 @@ def claim(targets: list[Path], inputs: Iterable[Path], job: object, overwrite: b
 
     if not targets:
         return None
-    outputs = Outputs(targets[0].parent, inputs, job, overwrite)
+    outputs = Outputs(targets[0], inputs, job, overwrite, kind="score")
     outputs.wanted(targets)
     return outputs
 

@@ -1,6 +1,7 @@
 """How long jobs tell their caller what is going on."""
 
 import logging
+from collections.abc import Sequence
 
 
 class Reporter:
@@ -28,6 +29,11 @@ class NotesOf(Reporter):
 
     def note(self, text: str) -> None:
         self.batch.note(f"{self.name}, {text}")
+
+
+def some_of(items: Sequence[object]) -> str:
+    """The first item, and how many more there are."""
+    return f"{items[0]} and {len(items) - 1} more" if len(items) > 1 else str(items[0])
 
 
 QUIET = Reporter()

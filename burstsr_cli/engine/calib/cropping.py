@@ -14,8 +14,10 @@ from burstsr_cli.engine.formats.panoramas import HDR_SUFFIXES, panorama_width, r
 from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.runtime.memory import free_memory
 from burstsr_cli.engine.runtime.parallel import attempt, cores, thread_map
-from burstsr_cli.engine.storage.outputs import Outputs, identity
+from burstsr_cli.engine.storage.fingerprints import identity
+from burstsr_cli.engine.storage.outputs import Outputs, pending
 
+KIND = "calib crops"
 PREVIEW_NAME = "preview.jpg"
 
 
@@ -31,14 +33,18 @@ def make_crops(
     """Write each job's picture and record into the folder `out`. Returns how many were written."""
     widths = readable_widths(jobs, reporter)
     jobs = [job for job in jobs if job.panorama in widths]
-    outputs = Outputs(out, inputs, "calib crops", overwrite)
+    outputs = Outputs(out, inputs, {}, overwrite, kind=KIND)
+
+    def claim(job: CropJob) -> bool:
+        camera = job.record.camera  # in a replay it is no setting: an edited record is simply redone
+        outputs.settings = {"size": min(camera.width, camera.height)} if job.source else {"camera": camera}
+        return outputs.wanted(targets(job, out), [job.panorama], [repr(job.record)])
+
     waiting: dict[Path, list[CropJob]] = {}
-    for job in jobs:
-        outputs.settings = job.record  # so a change to one record does not disown the other crops
-        if outputs.wanted(targets(job, out), [job.panorama]):
-            waiting.setdefault(job.panorama, []).append(job)
+    for job in pending(jobs, claim, reporter, as_one_set=True):
+        waiting.setdefault(job.panorama, []).append(job)
     outputs.note_skipped(reporter)
-    outputs.settings = "contact sheet"
+    outputs.settings = {}
     if preview and jobs:
         outputs.wanted([out / PREVIEW_NAME])
 

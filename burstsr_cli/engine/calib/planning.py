@@ -25,7 +25,7 @@ from burstsr_cli.engine.formats.listing import distinct_names, find_files
 from burstsr_cli.engine.formats.panoramas import PANORAMA_SUFFIXES
 from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.storage.destination import without_results
-from burstsr_cli.engine.storage.outputs import digest
+from burstsr_cli.engine.storage.fingerprints import digest
 
 USUAL_FOCAL = 30  # mm: the median of the random cameras
 RESOLUTION = re.compile(r"(?i)(?:[_-](\d{1,2})k)?(?:\.hdr|\.exr)?$")

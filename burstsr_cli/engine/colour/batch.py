@@ -19,7 +19,7 @@ from burstsr_cli.engine.formats.tables import encode_table
 from burstsr_cli.engine.reporting import QUIET, Reporter
 from burstsr_cli.engine.runtime.parallel import run_batch
 from burstsr_cli.engine.storage.destination import Destination, without_results
-from burstsr_cli.engine.storage.outputs import Outputs, stamp
+from burstsr_cli.engine.storage.outputs import Outputs
 
 
 @dataclass(frozen=True)
@@ -59,16 +59,22 @@ def balance_files(
         raise UsageError("--confidence needs --out, and the fc4 method")
     destination = out and Destination.of(out, PHOTO_SUFFIXES)
     listed = find_files(inputs, LINEAR_SUFFIXES, "photos (RAW, PNG, TIFF or JPEG)")
-    files = without_results(out, inputs, listed)
+    files = without_results(out, inputs, listed, "wb", reporter)
     names = dict(zip(files, distinct_names(files)))
     if destination:
         destination.expect(len(files), "photos")
     shared = [*method.files, *filter(None, [settings.mask])]
     mask = read_image(settings.mask, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH) if settings.mask else None
-    job = (method.name, settings.encoding, settings.black, settings.white, [stamp(path) for path in shared])
-    outputs = Outputs(out or Path(), [*files, *shared], job, overwrite)
+    job: dict[str, object] = {"method": method.name, "encoding": settings.encoding, "black": settings.black}
+    job |= {
+        "white": settings.white,
+        "mask": bool(settings.mask),
+        "model": [path.name for path in method.files],
+    }
+    protected = [*inputs, *files, *shared]
+    outputs = Outputs(out or Path(), protected, job, overwrite, kind="wb")
     if table:  # the same command may refresh its own table, also after photos were added to its folders
-        tables = Outputs(table, [*files, *shared], (job, [path.resolve() for path in inputs]), overwrite)
+        tables = Outputs(table, protected, job | {"inputs": inputs}, overwrite, kind="wb")
         tables.wanted([table])
 
     def work(path: Path) -> Estimate:
@@ -77,7 +83,7 @@ def balance_files(
             targets.append(destination.target(names[path] + settings.suffix))
         if settings.confidence:
             targets.append(targets[0].with_suffix(".confidence.png"))
-        wanted = targets and outputs.wanted(targets, [path])
+        wanted = targets and outputs.wanted(targets, [path], shared)
         photo = read_photo(path, settings.encoding, settings.black, settings.white)
         try:
             estimate = method(photo.image, photo.white, mask)

@@ -23,8 +23,8 @@ from burstsr_cli.engine.formats.listing import entries
 from burstsr_cli.engine.reporting import QUIET, Reporter
 from burstsr_cli.engine.storage.config_keys import existing_path, store
 from burstsr_cli.engine.storage.documents import encode_json, read_json
+from burstsr_cli.engine.storage.fingerprints import digest, stamp
 from burstsr_cli.engine.storage.folders import user_folder
-from burstsr_cli.engine.storage.outputs import digest, stamp
 
 RECEIPT = ".burstsr-download.json"  # marks a folder as complete, and as ours to replace
 

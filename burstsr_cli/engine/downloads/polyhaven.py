@@ -6,7 +6,7 @@ from collections.abc import Collection
 from burstsr_cli.engine.downloads.catalogue import Source
 from burstsr_cli.engine.downloads.transfer import get_json
 from burstsr_cli.engine.reporting import Reporter
-from burstsr_cli.engine.storage.outputs import digest
+from burstsr_cli.engine.storage.fingerprints import digest
 
 
 def list_panoramas(api: str, count: int, have: Collection[str], reporter: Reporter) -> list[Source]:

@@ -19,7 +19,7 @@ from burstsr_cli.engine.downloads.catalogue import Source
 from burstsr_cli.engine.downloads.space import check_space
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.reporting import Reporter
-from burstsr_cli.engine.storage.outputs import digest
+from burstsr_cli.engine.storage.fingerprints import digest
 
 TIMEOUT = 30.0  # seconds of silence
 PAUSES = (0.5, 1.0, 2.0, 4.0)  # seconds, between tries that bring nothing new

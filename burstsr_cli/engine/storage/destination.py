@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from burstsr_cli.engine.errors import UsageError
+from burstsr_cli.engine.reporting import QUIET, Reporter, some_of
+from burstsr_cli.engine.storage.fingerprints import full_path
+from burstsr_cli.engine.storage.ledger import Ledger
+from burstsr_cli.engine.storage.origins import Origin, origins_of
 
 # Such an ending asks for a file. Any other dot, as in `my.merges`, is part of a folder's name.
 FILE_ENDING = re.compile(
@@ -48,9 +52,31 @@ class Destination:
         return self.path if self.is_file else self.path / name
 
 
-def without_results(out: Path | None, inputs: Sequence[Path], files: list[Path]) -> list[Path]:
-    """The `files` found under `inputs`, but for what an earlier run has left in an `out` that lies inside."""
-    if out is None or any(path.resolve().is_relative_to(out.resolve()) for path in inputs):
-        return files
-    place = out.resolve()
-    return [file for file in files if not file.resolve().is_relative_to(place)] or files
+def without_results(
+    out: Path | None, inputs: Sequence[Path], files: list[Path], kind: str = "", reporter: Reporter = QUIET
+) -> list[Path]:
+    """The `files` found under `inputs`, but for the results of the command `kind`. Named files all stay.
+
+    A result is left out if it lies in `out`, or was made from others of the `files`. So is anything else in
+    an `out` that lies inside an input folder, which a note says: an older burstsr may have written it.
+    """
+    ledger, named = Ledger(), set(map(full_path, inputs))
+    listed = set(map(full_path, files))
+    place = out.resolve() if out else None
+    out_is_inside = not any(place and path.resolve().is_relative_to(place) for path in inputs)
+
+    def made_from_listed(file: Path, origin: Origin) -> bool:
+        places = (path for s in origin.sources for path in (s.path, full_path(file.parent / s.relative)))
+        return not listed.isdisjoint(places) and full_path(file) not in (s.path for s in origin.sources)
+
+    kept, unknown = [], []
+    for file in files:
+        in_out = bool(place and file.resolve().is_relative_to(place))
+        origins = [origin for origin in origins_of(ledger, file) if kind and origin.kind == kind]
+        if full_path(file) in named:
+            kept.append(file)
+        elif not any(in_out or made_from_listed(file, origin) for origin in origins):
+            (unknown if in_out and out_is_inside else kept).append(file)
+    if kept and unknown:
+        reporter.note(f"not read, as the results go to {out}: {some_of(unknown)}")
+    return kept or files

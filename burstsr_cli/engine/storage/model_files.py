@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.storage.fingerprints import stamp
 from burstsr_cli.engine.storage.folders import user_folder
-from burstsr_cli.engine.storage.outputs import stamp
 from burstsr_cli.engine.storage.settings import Role, configured_path, load_settings
 
 FORMAT_VERSION = 1

@@ -1,116 +1,225 @@
-"""The one way that files get written: whole or not at all, and never over something of the user's."""
+"""The one way that results get written: whole or not at all, never stale, and never over the user's files."""
 
-import hashlib
+import json
 import os
-import secrets
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from burstsr_cli import __version__
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.reporting import Reporter
-from burstsr_cli.engine.storage.folders import user_folder
+from burstsr_cli.engine.storage.atomic import atomic
+from burstsr_cli.engine.storage.fingerprints import (
+    Identity,
+    Stamp,
+    digest,
+    fingerprint,
+    full_path,
+    identities_under,
+    identity,
+    stamp,
+)
+from burstsr_cli.engine.storage.ledger import Ledger
+from burstsr_cli.engine.storage.locks import Claims
+from burstsr_cli.engine.storage.origins import (
+    Origin,
+    Source,
+    describe_settings,
+    origins_of,
+    record_origin,
+    record_result,
+    relative_to,
+)
+
+Item = TypeVar("Item")
+Tool = Path | str  # a model's file or code, or a digest of such
+WAY_OUT = "pass --overwrite to replace it, or choose another name"
 
 
-@contextmanager
-def atomic(path: Path) -> Iterator[BinaryIO]:
-    """A hidden file to write, which takes the name `path` only once it is complete."""
-    partial = path.with_name(f".burstsr-{secrets.token_hex(6)}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") as file:
-            yield file
-        partial.replace(path)
-    except OSError as error:
-        if error.filename and Path(error.filename) not in (partial, *path.parents):
-            raise  # about some other file, which the caller was reading
-        raise FileError(path, f"cannot be written ({(error.strerror or str(error)).lower()})") from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
+class OtherSettings(FileError):
+    """An output of ours is in the way, which other settings made."""
 
 
-def write_atomic(path: Path, content: bytes) -> None:
-    with atomic(path) as file:
-        file.write(content)
+@dataclass
+class Plan:
+    """How one item's files are made. Its sources are hashed only once that is needed."""
+
+    command: Origin  # without the sources
+    sources: dict[Path, Stamp | None]  # as they were before the work began
+    folder: Path
+    ledger: Ledger
+
+    @cached_property
+    def origin(self) -> Origin:
+        sources = []
+        for path, before in self.sources.items():
+            content = fingerprint(path, self.ledger)
+            if stamp(path) != before:  # we cannot tell which content was read
+                content = digest("changed meanwhile", before)
+            sources.append(Source(full_path(path), relative_to(path, self.folder), content))
+        return replace(self.command, sources=sources)
+
+    def remember(self, finding: object) -> None:
+        """Keep, as JSON, what the work found out about these sources, for a run that would skip it."""
+        self.ledger.run("REPLACE INTO findings VALUES (?, ?)", self.origin.job, json.dumps(finding))
+
+    def recall(self) -> Any:
+        rows = self.ledger.run("SELECT finding FROM findings WHERE job = ?", self.origin.job)
+        return json.loads(rows[0][0]) if rows else None
 
 
-def digest(*parts: object) -> str:
-    return hashlib.blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
+@dataclass
+class Inputs:
+    """The identities of what a run reads. They are looked up only once a file is in the way."""
 
+    paths: list[Path]
 
-def stamp(path: Path) -> tuple[str, int, int] | None:
-    """Changes whenever the file does."""
-    with suppress(OSError):
-        status = path.stat()
-        return str(path.absolute()), status.st_size, status.st_mtime_ns
-    return None
+    @cached_property
+    def files(self) -> set[Identity]:
+        return set(map(identity, self.paths))
 
+    @cached_property
+    def parents(self) -> set[Identity]:
+        return set(map(identity, {path.parent for path in self.paths if not path.is_dir()}))
 
-def identity(path: Path) -> tuple[int, int] | None:
-    """The same for every name, link and letter case of one file."""
-    with suppress(OSError):
-        status = path.stat()
-        return status.st_dev, status.st_ino
-    return None
+    @cached_property
+    def in_folders(self) -> set[Identity]:
+        return identities_under(filter(Path.is_dir, self.paths))
 
 
 class Outputs:
-    """The files of one job, under `root` (its `--out`). Claim them all with `wanted`, then write.
+    """The files of one run of the command `kind`, at or under `root` (its `--out`).
 
-    A journal in the cache folder remembers which sources and `settings` made each file, so a second run
-    skips what is done. Any other existing file needs `overwrite`, and none of `inputs` is ever replaced.
+    Claim each item's files with `wanted`, then `write` or `open` them. A file that exists already:
+
+    - Ours and untouched, from the same `settings`, tools and sources: the item is skipped.
+    - The same, but a source or a tool has changed: the item is made again.
+    - Any other needs `overwrite`.
+    - Even then the `inputs` stay, and so does all that `kind` did not write in the folders among them.
+      `signed` may know a result of ours by its content, where the ledger does not.
+
+    Give `settings` as a mapping or a dataclass, so that a refusal can name the one that changed.
     """
 
-    def __init__(self, root: Path, inputs: Iterable[Path], settings: object, overwrite: bool = False):
-        self.settings, self.overwrite = settings, overwrite
-        self.inputs = {identity(path) for path in inputs}
-        self.jobs: dict[Path, str] = {}
-        self.claimed: set[str] = set()
+    def __init__(
+        self,
+        root: Path,
+        inputs: Iterable[Path],
+        settings: object,
+        overwrite: bool = False,
+        *,
+        kind: str = "",
+        signed: Callable[[Path], bool] = lambda _: False,
+    ):
+        self.root, self.settings, self.overwrite = root, settings, overwrite
+        self.kind, self.signed = kind, signed
+        self.inputs = Inputs(list(inputs))
+        self.ledger = Ledger()
+        self.claims = Claims(self.ledger)
+        self.tools: dict[tuple[Tool, ...], str] = {}
+        self.plans: dict[Path, Plan] = {}
+        self.expected: dict[Path, Stamp | None] = {}  # what may lie there at the moment of the rename
+        self.names: set[str] = set()
         self.skipped = 0
-        self.journal = user_folder("cache") / "outputs" / digest(root.resolve())
-        self.made: set[str] = set()
-        with suppress(OSError):
-            self.made = set(self.journal.read_text("ascii", "replace").split())
 
-    def wanted(self, targets: Sequence[Path], sources: Iterable[Path] = ()) -> bool:
-        """Claim the files made from one item's `sources`. False if an earlier run has made them all."""
-        job = digest(__version__, self.settings, [stamp(path) for path in sources])
-        done = not self.overwrite
+    def plan(self, folder: Path, sources: Iterable[Path], tools: Iterable[Tool]) -> Plan:
+        if (tools := tuple(tools)) not in self.tools:
+            contents = [fingerprint(tool, self.ledger) if isinstance(tool, Path) else tool for tool in tools]
+            self.tools[tools] = digest(__version__, contents)
+        command = Origin(self.kind, describe_settings(self.settings, folder), self.tools[tools], [])
+        return Plan(command, {path: stamp(path) for path in sources}, folder, self.ledger)
+
+    def wanted(
+        self,
+        targets: Sequence[Path],
+        sources: Iterable[Path] = (),
+        tools: Iterable[Tool] = (),
+        again: bool = False,
+    ) -> bool:
+        """Claim the files that `tools` make from one item's `sources`.
+
+        False if an earlier run has made them all, unless they are to be made `again` anyway.
+        """
+        plan = self.plan(targets[0].parent, sources, tools)
+        self.claims.take(targets[0])
         for target in targets:
-            if (name := str(target.absolute()).casefold()) in self.claimed:
+            if (name := full_path(target).casefold()) in self.names:
                 raise FileError(target, "two outputs would get this name; rename an input or an output")
-            self.claimed.add(name)
-            self.jobs[target] = job
-            if not target.exists():
-                done = False
-                folder = next(parent for parent in target.absolute().parents if parent.exists())
-                if not (folder.is_dir() and os.access(folder, os.W_OK)):  # said now, not after the work
-                    raise FileError(target, f"cannot be written ({folder} is not a writable folder)")
-            elif identity(target) in self.inputs:
-                raise FileError(target, "is an input, and inputs are never overwritten; choose another name")
-            elif not target.is_file():
-                raise FileError(target, "exists and is not a file")
-            elif not self.overwrite and digest(job, stamp(target)) not in self.made:
-                raise FileError(target, "exists; pass --overwrite to replace it, or choose another name")
-        self.skipped += done
-        return not done
+            self.names.add(name)
+        found = {target: stamp(target) for target in targets}
+        current = [self.is_current(target, plan) for target in targets]
+        self.expected |= found
+        self.plans |= dict.fromkeys(targets, plan)
+        if again or not all(current):
+            return True
+        record_origin(self.ledger, plan.origin)  # the files may have moved
+        self.skipped += 1
+        return False
+
+    def release(self, targets: Iterable[Path]) -> None:
+        """These files will not be written as they were claimed, so another item may have their names."""
+        self.names -= {full_path(target).casefold() for target in targets}
+
+    def protect(self, inputs: Iterable[Path]) -> None:
+        """Add `inputs` that came to light during the work. Raises if a claimed file is among them."""
+        self.inputs = Inputs([*self.inputs.paths, *inputs])
+        for target in filter(Path.exists, self.plans):
+            self.check_not_input(target)
+
+    def is_current(self, target: Path, plan: Plan) -> bool:
+        """Whether `target` is there as `plan` would make it. Raises if it is not ours to write."""
+        if not os.path.lexists(target):
+            folder = next(parent for parent in target.absolute().parents if parent.exists())
+            if not (folder.is_dir() and os.access(folder, os.W_OK)):  # said now, not after the work
+                raise FileError(target, f"cannot be written ({folder} is not a writable folder)")
+            return False
+        if not target.is_file():
+            raise FileError(target, "exists and is not a file")
+        if self.overwrite:
+            self.check_replaceable(target)
+            return False
+        self.check_not_input(target)
+        if not (origins := origins_of(self.ledger, target)):
+            self.check_replaceable(target)
+            raise FileError(target, f"exists, and was edited or is not burstsr's; {WAY_OUT}")
+        if not (alike := [origin for origin in origins if not origin.other_settings(plan.command)]):
+            raise OtherSettings(target, f"exists, and {origins[0].other_settings(plan.command)}; {WAY_OUT}")
+        if all(origin.other_sources(plan.origin) for origin in alike):
+            raise FileError(target, f"exists, and {alike[0].other_sources(plan.origin)}; {WAY_OUT}")
+        return any(origin.job == plan.origin.job for origin in alike)
+
+    def check_not_input(self, target: Path) -> None:
+        if identity(target) in self.inputs.files:
+            raise FileError(target, "is an input, and inputs are never overwritten; choose another name")
+
+    def check_replaceable(self, target: Path) -> None:
+        """Raise unless `overwrite` may replace or remove this file."""
+        self.check_not_input(target)
+        # Files picked by a wildcard make their folder an input too, unless --out names this very file.
+        beside = target != self.root and self.root.is_dir() and identity(target.parent) in self.inputs.parents
+        if (beside or identity(target) in self.inputs.in_folders) and not self.is_ours(target):
+            cause = "exists, and is an input folder's file that was edited or is not this command's"
+            raise FileError(target, f"{cause}, so it is never overwritten; move it, or choose another name")
+
+    def is_ours(self, path: Path) -> bool:
+        return any(origin.kind == self.kind for origin in origins_of(self.ledger, path)) or self.signed(path)
 
     @contextmanager
     def open(self, target: Path) -> Iterator[BinaryIO]:
-        job = self.jobs[target]
+        plan = self.plans[target]
         with atomic(target) as file:
             yield file
-            # The journal comes before the rename, so that a kill cannot leave a file it does not know.
             file.close()
-            status = Path(file.name).stat()
-            entry = digest(job, (str(target.absolute()), status.st_size, status.st_mtime_ns))
-            with suppress(OSError):  # without a journal, a second run asks for --overwrite
-                self.journal.parent.mkdir(parents=True, exist_ok=True)
-                with self.journal.open("a") as journal:
-                    journal.write(entry + "\n")
+            # The ledger comes before the rename, so that a kill cannot leave a file that it does not know.
+            written = Path(file.name)
+            record_result(self.ledger, target, written.stat().st_size, fingerprint(written), plan.origin)
+            if stamp(target) not in (None, self.expected[target]):
+                raise FileError(target, "was saved by something else during this run, and is kept")
+        self.expected[target] = stamp(target)
 
     def write(self, target: Path, content: bytes) -> None:
         with self.open(target) as file:
@@ -119,3 +228,22 @@ class Outputs:
     def note_skipped(self, reporter: Reporter) -> None:
         if self.skipped:
             reporter.note(f"{self.skipped} already done and skipped; --overwrite makes them again")
+
+
+def pending(
+    items: Iterable[Item], claim: Callable[[Item], bool], reporter: Reporter, as_one_set: bool = False
+) -> list[Item]:
+    """The items whose `claim` is wanted. One that is refused goes to `reporter.fail`, and the others go on.
+
+    Results that are used `as_one_set` must not mix settings, so that refusal stops them all.
+    """
+    waiting = []
+    for item in items:
+        try:
+            if claim(item):
+                waiting.append(item)
+        except FileError as error:
+            if as_one_set and isinstance(error, OtherSettings):
+                raise
+            reporter.fail(error)
+    return waiting

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, PlainSerializer
 
 from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.storage.atomic import write_atomic
 from burstsr_cli.engine.storage.documents import Strict, encode_yaml, read_yaml, validate
 from burstsr_cli.engine.storage.folders import user_folder
-from burstsr_cli.engine.storage.outputs import write_atomic
 from burstsr_cli.engine.storage.spellings import own_name, stored_name
 
 Role = Literal["challenge", "real", "handheld", "developed", "wb", "depth", "pwcnet"]

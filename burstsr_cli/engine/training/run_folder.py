@@ -14,9 +14,9 @@ from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.images import encode_rgb
 from burstsr_cli.engine.formats.listing import entries
 from burstsr_cli.engine.formats.tables import encode_table
+from burstsr_cli.engine.storage.atomic import write_atomic
 from burstsr_cli.engine.storage.documents import encode_yaml, read_text
 from burstsr_cli.engine.storage.model_files import ModelFile, encode_model
-from burstsr_cli.engine.storage.outputs import write_atomic
 from burstsr_cli.engine.training.optimiser import Optimiser
 from burstsr_cli.engine.training.recipe import Recipe
 from burstsr_cli.engine.training.task import Task

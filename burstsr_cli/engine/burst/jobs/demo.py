@@ -25,7 +25,7 @@ MERGED, PICTURE = "merged.dng", "merged" + PREVIEW_ENDING
 
 def run_demo(folder: Path, device: str, overwrite: bool, reporter: Reporter) -> dict[str, Score]:
     """Leaves the burst, its truth, the merge and a picture in `folder`. Scores one frame and the merge."""
-    photo, outputs = folder / "photo.png", Outputs(folder, [], "demo", overwrite)
+    photo, outputs = folder / "photo.png", Outputs(folder, [], {}, overwrite, kind="demo")
     if outputs.wanted([photo]):
         dimmed = cv2.convertScaleAbs(astronaut(), alpha=0.94)  # the simulation would tint pure white
         outputs.write(photo, encode_rgb(dimmed, ".png"))

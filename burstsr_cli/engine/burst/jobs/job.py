@@ -17,6 +17,7 @@ from burstsr_cli.engine.runtime.devices import own_share, process_rank
 from burstsr_cli.engine.storage.outputs import Outputs
 from burstsr_cli.engine.storage.settings import Role
 
+KIND = "infer"
 Burst = TypeVar("Burst")
 
 
@@ -39,10 +40,14 @@ class MergeJob(ABC, Generic[Burst]):
         self.mergers: dict[Role, Merger] = {}
         self.plans = [self.plan(burst) for burst in bursts]
         models = [path for merger in self.mergers.values() for path in merger.files]
-        self.outputs = Outputs(options.out, [*inputs, *models], options, options.overwrite)
+        self.outputs = Outputs(options.out, [*inputs, *models], options, options.overwrite, kind=KIND)
         if len(share := own_share(list(zip(bursts, self.plans)))) < len(bursts):
             reporter.note("process {} of {} takes {} bursts".format(*process_rank(), len(share)))
-        self.todo = [burst for burst, plan in share if self.outputs.wanted(plan.targets, plan.sources)]
+        self.todo = [
+            burst
+            for burst, plan in share
+            if self.outputs.wanted(plan.targets, plan.sources, plan.merger.files)
+        ]
         self.began = time.perf_counter()
 
     @abstractmethod
@@ -57,7 +62,7 @@ class MergeJob(ABC, Generic[Burst]):
         if role not in self.mergers:
             self.mergers[role] = load_merger(role, options.model, options.device, options.network)
         merger, targets = self.mergers[role], options.targets(name, output_format)
-        return Plan(merger, output_format, options.scale or scale, [*files, *merger.files], targets)
+        return Plan(merger, output_format, options.scale or scale, list(files), targets)
 
     def conclude(self, done: int) -> None:
         """Say what was skipped, and keep a challenge run's time for `submit`."""

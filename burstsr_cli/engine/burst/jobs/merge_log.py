@@ -8,9 +8,10 @@ from typing import Literal
 from pydantic import BaseModel
 
 from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.storage.atomic import write_atomic
 from burstsr_cli.engine.storage.documents import encode_json, read_json, validate
+from burstsr_cli.engine.storage.fingerprints import digest
 from burstsr_cli.engine.storage.folders import user_folder
-from burstsr_cli.engine.storage.outputs import digest, write_atomic
 
 CLOCK_SLACK = 2  # seconds: FAT rounds file times this much
 

@@ -75,7 +75,7 @@ def write_archive(
     submission: Submission, target: Path, overwrite: bool = False, reporter: Reporter = QUIET
 ) -> None:
     """A flat ZIP. The same predictions give the same bytes."""
-    outputs = Outputs(target, submission.files.values(), "submit", overwrite)
+    outputs = Outputs(target, submission.files.values(), {}, overwrite, kind="submit")
     if outputs.wanted([target], submission.files.values()):
         reporter.start("packing", len(submission.files))
         with outputs.open(target) as file, zipfile.ZipFile(file, "w") as archive:

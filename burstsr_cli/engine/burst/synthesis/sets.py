@@ -153,7 +153,9 @@ def write_set(
 ) -> int:
     """Write `count` bursts, from each photo in turn. Returns how many there are now."""
     plan = SetPlan(photos, out, options, count or min(len(photos), DEFAULT_MAX_COUNT), seed, flow)
-    outputs = Outputs(out, photos[: plan.count], (options, seed), overwrite)
+    outputs = Outputs(
+        out, photos[: plan.count], options.model_dump() | {"seed": seed}, overwrite, kind="synth"
+    )
     wanted = [number for number in range(plan.count) if claim_burst(plan, number, outputs)]
     outputs.note_skipped(reporter)
     planned = {plan.folders(number)[0] for number in range(plan.count)}

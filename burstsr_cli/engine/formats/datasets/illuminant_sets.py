@@ -17,7 +17,7 @@ from burstsr_cli.engine.formats.linear import LINEAR_SUFFIXES, read_photo
 from burstsr_cli.engine.formats.listing import walk
 from burstsr_cli.engine.formats.tables import Row, read_table
 from burstsr_cli.engine.storage.documents import read_json, read_text
-from burstsr_cli.engine.storage.outputs import stamp
+from burstsr_cli.engine.storage.fingerprints import stamp
 
 FOLDS = 3
 CELL, CELLS_A_ROW = 64, 32  # of a sheet of thumbnails

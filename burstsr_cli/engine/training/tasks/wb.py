@@ -28,8 +28,8 @@ from burstsr_cli.engine.formats.tables import encode_table
 from burstsr_cli.engine.formats.weights import read_weights
 from burstsr_cli.engine.reports.pictures import side_by_side
 from burstsr_cli.engine.runtime.parallel import attempt, thread_map
+from burstsr_cli.engine.storage.atomic import write_atomic
 from burstsr_cli.engine.storage.documents import Strict
-from burstsr_cli.engine.storage.outputs import write_atomic
 from burstsr_cli.engine.storage.settings import find_dataset
 from burstsr_cli.engine.training.data.wb_patches import Augmentation, make_patches
 from burstsr_cli.engine.training.processes import is_writer
