@@ -29,7 +29,7 @@ LAYERS = {
     "burstsr_cli.engine.burst": [
         "model", "motion", "merge", "sources", "synthesis scoring", "jobs", "aligned flow datasets",
     ],
-    "burstsr_cli": ["__version__", "engine", "terminal", "commands", "main", "__main__"],
+    "burstsr_cli": ["__version__", "engine", "terminal", "commands", "app", "main", "__main__"],
 }  # fmt: skip
 
 
