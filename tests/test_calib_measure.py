@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from burstsr_cli.engine.calib import perception
 from burstsr_cli.engine.calib.camera import Camera
-from burstsr_cli.engine.calib.perception import UNITS, measure, roll_measure
+from burstsr_cli.engine.calib.perception import UNITS, counted_measure, measure, roll_measure
 from burstsr_cli.engine.calib.records import Record
 from burstsr_cli.engine.formats.images import read_rgb
 
@@ -130,15 +130,49 @@ def test_a_method_is_scored_in_the_studys_terms(score, tmp_path, text):
         ("60.0", "200", "line 3: no camera"),
         ("hfov,distortion\nb-1,0,0,180", 'f_px,distortion\nb-1,0,0,"1,137"', "1.137 px does not fit"),
         ("distortion", "k1", "has no distortion"),
+        ("60.0,0", "60.0,", "line 3: has no distortion"),
     ],
 )
 def test_an_unclear_table_is_an_error(score, old, new, cause):
     assert cause in score(CLEAN.replace(old, new), code=1).err
 
 
+def test_a_table_with_no_distortion_column_is_a_pinholes(score):
+    table = "name,pitch,roll_deg,f_px{}\nb-1,0,0,300{}\nv1.2-0,0.1,10,500{}\n"
+    assert (
+        score(table.format("", "", ""), "--json").out == score(table.format(",xi", ",0", ",0"), "--json").out
+    )
+
+
+@given(st.sampled_from(list(UNITS)), st.floats(0, 1), st.sampled_from([-1, 1]))
+def test_a_larger_error_never_counts_for_less(parameter, place, sign):
+    grid = perception.surface(parameter)
+    errors = sign * np.linspace(0, 1.5, 200) * grid.errors[-1]
+    values = np.full(200, grid.values[0] + place * np.ptp(grid.values))
+    counted, published = counted_measure(parameter, values, errors), measure(parameter, values, errors)
+    assert (np.diff(counted) >= 0).all() and counted[-1] == 100
+    inside = ~np.isnan(published)
+    np.testing.assert_allclose(counted[inside], np.maximum.accumulate(published[inside]), atol=0.7)
+
+
+def test_a_method_that_is_far_off_ranks_last(cli, tmp_path):
+    def roll_summary(errors):
+        for name, rolls in ("truth", truths), ("pred", truths - errors):
+            rows = [f"{index},0,{roll},60" for index, roll in enumerate(rolls)]
+            (tmp_path / f"{name}.csv").write_text("\n".join(["name,midpoint,roll_deg,hfov", *rows]))
+        files = "--pred", tmp_path / "pred.csv", "--truth", tmp_path / "truth.csv"
+        return json.loads(cli("calib", "measure", "roll", *files, "--json").out)["parameters"]["roll"]
+
+    truths = np.array([5.0] * 20 + [40.0])  # the last lies outside the study
+    terrible, fair = roll_summary(np.array([0] + [30] * 20)), roll_summary(np.full(21, 5))
+    assert (terrible["mean_measure"], terrible["outside"], terrible["beyond"]) == (97.5, 1, 19)
+    assert (fair["outside"], fair["beyond"]) == (1, 0)
+    assert fair["mean_measure"] == pytest.approx(roll_measure(5, 5))
+
+
 def test_table_csv_and_plot(score, tmp_path):
     out = score(CLEAN, "--csv", tmp_path / "each.csv", "--plot", tmp_path / "plot.png").out
-    assert " ".join(out.splitlines()[2].split()) == "roll degrees 2.5 2.5 56.17 0 of 2"
+    assert " ".join(out.splitlines()[2].split()) == "roll degrees 2.5 2.5 56.17 0 of 2 0 of 2"
     rows = list(csv.DictReader((tmp_path / "each.csv").read_text().splitlines()))
     assert (rows[1]["name"], rows[1]["roll_measure"], rows[0]["hfov_measure"]) == ("v1.2-0", "62.34", "")
     assert (read_rgb(tmp_path / "plot.png") == (255, 0, 0)).all(2).any()  # the point outside the study

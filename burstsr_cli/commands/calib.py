@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -145,6 +146,7 @@ def measure(
 
     Give --value and --error, or score a method with --pred and --truth. Pitch is the horizon's midpoint in
     image heights above the centre; roll and hfov are in degrees. Outside the study's range the result is nan.
+    A method's score counts an error beyond that range as 100, and leaves out a truth outside it.
 
     Example: burstsr calib measure roll --value 15 --error -5,0,5
     """
@@ -176,18 +178,16 @@ def measure(
         return
     rows = []
     for name, found in points.items():
-        mean, median, noticed, outside = found.summary().values()
+        mean, median, noticed, outside, beyond = found.summary().values()
         errors = f"{mean:.4g}", f"{median:.4g}"
-        rows.append(
-            (name, UNITS[name], *errors, f"{noticed or math.nan:.2f}", f"{outside} of {len(result.names)}")
-        )
-    terminal.print_table(
-        ("parameter", "unit", "mean error", "median error", "measure", "outside the study"), rows
-    )
+        counts = (f"{count} of {len(result.names)}" for count in (outside, beyond))
+        rows.append((name, UNITS[name], *errors, f"{noticed or math.nan:.2f}", *counts))
+    header = "parameter", "unit", "mean error", "median error", "measure", "truth outside", "error beyond"
+    terminal.print_table(header, rows)
 
 
 def save_points(
-    points: "dict[str, Points]",
+    points: "Mapping[str, Points]",
     names: list[str],
     sources: list[Path],
     plot: Path | None,

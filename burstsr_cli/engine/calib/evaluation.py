@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PureWindowsPath
@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from burstsr_cli.engine.calib.camera import FILM_WIDTH, Camera, focal_for_angle
-from burstsr_cli.engine.calib.perception import UNITS, Points
+from burstsr_cli.engine.calib.perception import UNITS, ScoredPoints
 from burstsr_cli.engine.calib.records import CROP_SUFFIXES, read_parts
 from burstsr_cli.engine.errors import FileError, UsageError
 from burstsr_cli.engine.formats.listing import find_files
@@ -31,6 +31,8 @@ SPELLINGS = {
     "hfov_deg": "hfov",
 }
 ANGLE_LIMITS = {"pitch": math.pi / 2, "roll": math.pi}
+# Columns that tell of a lens with distortion, in a model or a spelling that we cannot read.
+OTHER_DISTORTION = re.compile(r"distor|radial|kappa|(^|_)(dist|xi|k_?\d)(_|$)")
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,25 @@ class Item:
     """One picture's numbers, from a record or a table's row."""
 
     keys: dict[str, str]  # our spelling to the file's, for those that have a value
+    columns: Collection[str]  # in the file's spelling, the blank ones too
     read: Callable[[str], float]
     error: Callable[[str], FileError]
 
     def number(self, key: str) -> float:
         if key not in self.keys:
-            raise self.error(f"has no {key}" + " (a pinhole camera's is 0)" * (key == "distortion"))
+            raise self.error(f"has no {key}")
         return self.read(self.keys[key])
+
+    def distortion(self) -> float:
+        """Xi. With no column for any distortion, the camera is a pinhole."""
+        if "distortion" in self.keys:
+            return self.number("distortion")
+        for column in self.columns:
+            if spelling(column) == "distortion":
+                raise self.error(f"has no distortion under '{column}' (a pinhole camera's is 0)")
+            if OTHER_DISTORTION.search(spelling(column)):
+                raise self.error(f"has no distortion, only '{column}': give the spherical model's xi")
+        return 0.0
 
     def angle(self, key: str) -> float:
         """In radians, as in the records, unless the key says degrees."""
@@ -67,7 +81,8 @@ def spelling(key: str) -> str:
 def record_item(path: Path) -> tuple[str, Item]:
     _, name, fields = read_parts(path)
     row = Row(path, 1, {key: str(value) for key, value in fields.items() if value is not None})
-    return name, Item({spelling(key): key for key in row.cells}, row.number, lambda c: FileError(path, c))
+    keys = {spelling(key): key for key in row.cells}
+    return name, Item(keys, list(fields), row.number, lambda cause: FileError(path, cause))
 
 
 def read_items(path: Path) -> Iterator[tuple[str, Item]]:
@@ -76,7 +91,7 @@ def read_items(path: Path) -> Iterator[tuple[str, Item]]:
     else:
         for row in read_table(path, [NAME_COLUMNS]):
             keys = {spelling(key): key for key, text in row.cells.items() if text}
-            yield row.cells["name"], Item(keys, row.number, row.error)
+            yield row.cells["name"], Item(keys, row.cells, row.number, row.error)
 
 
 def items_by_name(files: list[Path], reporter: Reporter) -> dict[str, Item]:
@@ -94,7 +109,7 @@ def items_by_name(files: list[Path], reporter: Reporter) -> dict[str, Item]:
 
 def study_terms(item: Item, truth: Item) -> list[float]:
     """Midpoint, roll, effective field of view and distortion. The size may be left to the truth."""
-    xi, roll = item.number("distortion"), math.degrees(item.angle("roll"))
+    xi, roll = item.distortion(), math.degrees(item.angle("roll"))
     if "midpoint" in item.keys and "hfov" in item.keys:
         return [item.number("midpoint"), roll, field_of_view(item), xi]
     pitch = 0 if "midpoint" in item.keys else item.angle("pitch")
@@ -137,7 +152,7 @@ def field_of_view(item: Item) -> float:
 @dataclass(frozen=True)
 class Evaluation:
     names: list[str]
-    points: dict[str, Points]  # by parameter
+    points: dict[str, ScoredPoints]  # by parameter
     sources: list[Path]
 
 
@@ -164,5 +179,7 @@ def evaluate(predictions: Path, truth: Path, reporter: Reporter = QUIET) -> Eval
     )
     errors = values - estimates
     errors[1] -= 360 * np.rint(errors[1] / 360)
-    points = {name: Points.measured(name, value, error) for name, value, error in zip(UNITS, values, errors)}
+    points = {
+        name: ScoredPoints.scored(name, value, error) for name, value, error in zip(UNITS, values, errors)
+    }
     return Evaluation(list(true), points, files[0] + files[1])

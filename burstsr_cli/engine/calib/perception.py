@@ -7,6 +7,7 @@ Lalonde ("A Deep Perceptual Measure for Lens and Camera Calibration", 2023), on 
 import csv
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from numpy.typing import ArrayLike
 from burstsr_cli.engine.errors import UsageError
 
 UNITS = {"pitch": "image heights", "roll": "degrees", "hfov": "degrees", "distortion": "xi"}
+ALWAYS_NOTICED = 100.0
 EDGE = 1e-9  # cells: a rounding error in the caller's units must not push the grid's edge outside
 
 
@@ -103,11 +105,42 @@ class Points:
         """Ready for JSON: None stands for nan."""
         return {name: np.where(np.isnan(x), np.array(None), x).tolist() for name, x in vars(self).items()}
 
+
+def counted_measure(parameter: str, value: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """What an error counts as in a method's score: never less than a smaller one in the same direction.
+
+    The study's surfaces dip here and there, so this is the highest measure on the way from no error to this
+    one. An error beyond the study counts as always noticed. A truth outside the study gives nan.
+    """
+    grid = surface(parameter)
+    _, place = locate(value, grid.values)
+    spacing = grid.errors[1] - grid.errors[0]
+    highest = np.asarray(measure(parameter, value, error))
+    # For one value, a surface is straight between the grid's lines and its cells' diagonals.
+    for line, offset in product(grid.errors, (0, place * spacing, (1 - place) * spacing)):
+        bend = np.clip(line + offset, np.minimum(error, 0), np.maximum(error, 0))
+        highest = np.maximum(highest, measure(parameter, value, bend))
+    return np.where(np.isnan(highest) & ~np.isnan(place), ALWAYS_NOTICED, highest)
+
+
+@dataclass(frozen=True)
+class ScoredPoints(Points):
+    """A method's errors. `measure` is as published, and `counted` is what its score is the mean of."""
+
+    counted: np.ndarray
+
+    @classmethod
+    def scored(cls, parameter: str, value: np.ndarray, error: np.ndarray) -> "ScoredPoints":
+        published = np.asarray(measure(parameter, value, error))
+        return cls(value, error, published, counted_measure(parameter, value, error))
+
     def summary(self) -> dict[str, float | None]:
-        inside = self.measure[~np.isnan(self.measure)]
+        """`outside` counts truths that the study does not cover, and `beyond` errors larger than it tried."""
+        covered = ~np.isnan(self.counted)
         return {
             "mean_error": float(np.abs(self.error).mean()),
             "median_error": float(np.median(np.abs(self.error))),
-            "mean_measure": float(inside.mean()) if len(inside) else None,
-            "outside": len(self.measure) - len(inside),
+            "mean_measure": float(self.counted[covered].mean()) if covered.any() else None,
+            "outside": int((~covered).sum()),
+            "beyond": int((covered & np.isnan(self.measure)).sum()),
         }

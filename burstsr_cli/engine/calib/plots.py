@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from burstsr_cli.engine.calib.perception import UNITS, Points, measure, surface
+from burstsr_cli.engine.calib.perception import UNITS, Points, locate, measure, surface
 
 MANY = 200
 
@@ -27,8 +27,11 @@ def plot_surfaces(points: Mapping[str, Points], suffix: str) -> bytes:
         style = {"s": 36 if few else 5, "clip_on": False, "zorder": 3, "rasterized": not few}
         axes.scatter(x[~outside], y[~outside], c="white", edgecolors="black" if few else "none", **style)
         axes.scatter(x[outside], y[outside], c="red", marker="x", **style)
+        uncovered = np.isnan(locate(given.value, grid.values)[1])
+        counts = {"truths outside": uncovered.sum(), "errors beyond": (outside & ~uncovered).sum()}
+        in_red = "; ".join(f"{kind}: {count}" for kind, count in counts.items() if count)
         axes.set(
-            title=parameter + f" ({outside.sum()} outside the study, in red)" * bool(outside.any()),
+            title=f"{parameter}\nin red, {in_red}" if in_red else parameter,
             xlabel=f"true value ({UNITS[parameter]})",
             ylabel=f"error, truth less estimate ({UNITS[parameter]})",
         )
