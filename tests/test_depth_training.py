@@ -44,6 +44,12 @@ def test_scenes_are_whole_and_sensors_stay_near_them(seed):
         '\ufeff\r\n"noisy/b c.npy"\t"clean/b c.npy"\t\r\n\r\n',
         "My pairs;\nNoisy;Clean\nnoisy\\b c.npy;clean\\b c.npy\n;\n",
         "# first try\nclean,noisy\n'clean/b c.npy', 'noisy/b c.npy'  # the kitchen\n",
+        "noisy/b c.npy clean/b c.npy kitchen 0.5",
+        "Clean and noisy maps\nnoisy/b c.npy clean/b c.npy  # better than clean/a.npy",
+        "7 noisy/b c.npy clean/b c.npy",
+        "noisy,clean,scene\nnoisy/b c.npy,clean/b c.npy,kitchen",
+        ",date,Clean path,Noisy path\n0,1/2/2024,clean/b c.npy,noisy/b c.npy",
+        'colour;noisy;note;gt\nrgb/a.png;"noisy/b c.npy";"dim; far";clean/b c.npy',
     ],
 )
 def test_pair_lists_as_people_write_them(pairs, text):

@@ -1,6 +1,8 @@
 """Pairs of depth maps: from a list of `<noisy> <clean>` lines, or by name from two folders."""
 
+import csv
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,31 +17,75 @@ Pair = tuple[Path, Path]
 MAX_LINE = 2000  # characters
 FILLER = " \t\N{NO-BREAK SPACE},;|\"'\u201c\u201d\u2018\u2019"  # what separates and quotes names
 # A name ends with its extension, so it may hold spaces whether it is quoted or not.
-NAME = f"(.+?(?:{'|'.join(map(re.escape, sorted(DEPTH_SUFFIXES)))}))"
-PAIR = re.compile(f"{NAME}[{FILLER}]++{NAME}(?:[{FILLER}]++#.*)?", re.IGNORECASE)
+SUFFIX = "|".join(map(re.escape, sorted(DEPTH_SUFFIXES)))
+NAME = re.compile(f"(.+?(?:{SUFFIX}))(?:[{FILLER}]++|$)", re.IGNORECASE)
+CLEAN_NAMES = ("clean", "gt", "truth")  # for a column or a folder
+
+
+@dataclass(frozen=True)
+class Header:
+    """Which of a list's columns name the noisy and the clean map."""
+
+    delimiter: str = " "
+    noisy: int = 0
+    clean: int = 1
+
+    @classmethod
+    def read(cls, line: str) -> "Header | None":
+        delimiter = next((mark for mark in "\t;|," if mark in line), " ")
+        columns = [set(re.findall("[a-z]+", cell.lower())) for cell in split(line, delimiter)]
+        noisy = [index for index, words in enumerate(columns) if "noisy" in words]
+        clean = [index for index, words in enumerate(columns) if words.intersection(CLEAN_NAMES)]
+        return cls(delimiter, noisy[0], clean[0]) if noisy and clean and noisy[0] != clean[0] else None
+
+    def pick(self, line: str, names: list[str]) -> list[str]:
+        """The noisy and the clean one, of all the names of maps on a line."""
+        cells = split(line, self.delimiter)
+        picked = [cells[column] for column in (self.noisy, self.clean) if column < len(cells)]
+        if len(cells) > 2 and len(picked) == 2 and all(map(NAME.fullmatch, picked)):
+            return picked
+        # The columns do not line up: names hold spaces, or the header was a title that names both kinds.
+        return names[1::-1] if (self.clean, self.noisy) == (0, 1) else names[:2]
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    return [
+        cell.strip(FILLER) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    ]
+
+
+def find_named(folder: Path, text: str) -> Path:
+    """The file that `text` names. Other columns, such as a row number, may stand in front of the name."""
+    text = text.replace("\\", "/")
+    # A space within a folder's name or after it is part of the name; the other marks always end a column.
+    gaps = re.finditer(f"[{FILLER}]+", text)
+    starts = [0, *(gap.end() for gap in gaps if gap[0].strip(" ") or "/" not in text[: gap.start()])]
+    files = [folder / text[start:] for start in starts]
+    return next((file for file in files if file.is_file()), files[0])
 
 
 def read_pair_list(path: Path) -> list[Pair]:
-    """Relative names count from the list's folder. Comments, titles and a header are passed over."""
+    """Relative names count from the list's folder. Comments, titles and further columns are passed over."""
     pairs: list[Pair] = []
-    clean_first = False
-    for number, line in enumerate(read_text(path, MAX_TABLE_BYTES).splitlines(), 1):
-        line = line.strip(FILLER)
+    header = Header()
+    for number, whole_line in enumerate(read_text(path, MAX_TABLE_BYTES).splitlines(), 1):
+        line = whole_line.strip(FILLER)
         if not line or line.startswith("#"):
             continue
-        if len(line) > MAX_LINE:
+        if len(whole_line) > MAX_LINE:
             raise FileError(path, f"line {number} is longer than {MAX_LINE} characters")
         if line.endswith(".t7"):
             raise FileError(path, "lists Torch7 files; convert them to .npy as docs/depth.md shows")
-        if names := PAIR.fullmatch(line):
-            first, second = (path.parent / name.replace("\\", "/") for name in names.groups())
-            for file in first, second:
+        names = NAME.findall(line)
+        if len(names) >= 2:
+            noisy, clean = (find_named(path.parent, name) for name in header.pick(whole_line, names))
+            for file in noisy, clean:
                 if not file.is_file():
                     raise FileError(path, f"line {number}: there is no file {file}")
-            pairs.append((second, first) if clean_first else (first, second))
-        elif (words := re.findall("[a-z]+", line.lower())) in (["noisy", "clean"], ["clean", "noisy"]):
-            clean_first = words[0] == "clean"
-        elif pairs or re.match(NAME, line, re.IGNORECASE):
+            pairs.append((noisy, clean))
+        elif not names and (found := Header.read(whole_line)):
+            header = found
+        elif pairs or names:
             raise FileError(path, f"line {number}: expected '<noisy> <clean>', the names of two depth maps")
     if not pairs:
         raise FileError(path, "holds no '<noisy> <clean>' lines that name depth maps")
