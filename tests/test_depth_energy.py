@@ -1,3 +1,4 @@
+from copy import deepcopy
 from itertools import pairwise
 
 import numpy as np
@@ -22,6 +23,11 @@ def batch(count=2, size=(32, 40)):
     rng = np.random.default_rng(3)
     frames = Frames.of([survey(Sensor().read(render_scene(rng, *size), rng)) for _ in range(count)])
     return Frames(*(part.double() if part.is_floating_point() else part for part in frames))
+
+
+def bundled():
+    """A copy, since the loaded model is shared."""
+    return deepcopy(load_denoiser(device="cpu")).double()
 
 
 def network(recipe):
@@ -76,7 +82,7 @@ def test_the_energy_falls_under_line_search_however_long_the_step(recipe, moment
 
 @torch.no_grad()
 def test_working_filter_by_filter_changes_nothing(monkeypatch):
-    frames, net = batch(), load_denoiser(device="cpu").double()
+    frames, net = batch(), bundled()
     whole = net(frames)[0]
     monkeypatch.setattr("burstsr_cli.engine.depth.energy.LARGE", 0)
     assert len(net.energy(frames)[0].parts()) == 18
@@ -84,7 +90,7 @@ def test_working_filter_by_filter_changes_nothing(monkeypatch):
 
 
 def test_the_bundled_steps_come_near_the_energys_minimum():
-    frames, net = batch(), load_denoiser(device="cpu").double()
+    frames, net = batch(), bundled()
     energy, _ = net.energy(frames)
     start, reached = energy(energy.data.observed), energy(net(frames)[0])
     least = energy(Solver(150, 0.6, 0.5, False, False, True)(energy, frames.noise))
@@ -92,7 +98,7 @@ def test_the_bundled_steps_come_near_the_energys_minimum():
 
 
 def test_the_loss_reaches_every_weight_through_the_steps():
-    frames, net = batch(4, (64, 64)), load_denoiser(device="cpu").double().requires_grad_()
+    frames, net = batch(4, (64, 64)), bundled().requires_grad_()
     surface, choices = net(frames)
     (surface.square().sum() + choices.logits.sum()).backward()
     assert all(weight.grad.abs().sum() > 0 for weight in net.parameters())

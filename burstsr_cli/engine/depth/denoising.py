@@ -1,5 +1,6 @@
 """Cleaning one depth map."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -10,6 +11,8 @@ import torch
 from burstsr_cli.engine.depth.filling import fill_holes
 from burstsr_cli.engine.depth.guide import GRID
 from burstsr_cli.engine.depth.network import DepthNet, Frames
+from burstsr_cli.engine.depth.outlines import is_ragged
+from burstsr_cli.engine.depth.sparse import clean_scattered, find_scattered
 from burstsr_cli.engine.depth.survey import Survey, survey
 from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.formats.depth import NO_READING, flaw, readings
@@ -58,37 +61,50 @@ def solve(net: DepthNet, frame: Survey, strength: float = 1, tile: int = TILE) -
     return np.where(result > 0, result, frame.inverse)
 
 
+def clean_inverse(net: DepthNet, frame: Survey, strength: float, keep_outlines: bool) -> np.ndarray:
+    """By the model, and where readings lie too far apart for it, by local planes."""
+    if keep_outlines or not is_ragged(frame):
+        frame = replace(frame, edges=frame.strays)
+    valid = frame.inverse > 0
+    scattered = find_scattered(valid)
+    inverse = solve(net, frame, strength) if (valid != scattered).any() else frame.inverse.copy()
+    if scattered.any():
+        inverse[scattered] = clean_scattered(frame.inverse, scattered, strength)
+    return inverse
+
+
 def denoise(
     depth: np.ndarray,
     *,
     strength: float = 1,
     fill: bool = False,
     keep_outlines: bool = False,
+    invalid: float | Sequence[float] = (),
     model: str | Path | DepthNet | None = None,
     device: str | torch.device = "auto",
 ) -> np.ndarray:
     """Clean (H, W) depth, of integers or floats in any unit. The result has the same shape, type and unit.
 
-    Holes (0 or less, 65535, nan, infinity) keep their value unless `fill` is set. `strength` weighs the
-    prior: 0 changes nothing, and more than 1 smooths more. Ragged outlines are straightened unless
-    `keep_outlines` is set. `model` is a name, a path or a loaded model.
+    Holes (0 or less, 65535 or 65.535, nan, infinity, and the `invalid` values) keep their value unless `fill`
+    is set. `strength` weighs the prior: 0 changes nothing, and more than 1 smooths more. Ragged outlines are
+    straightened unless `keep_outlines` is set. A sparse map needs 32 readings, or it stays as it is. `model`
+    is a name, a path or a loaded model.
     """
     depth = np.asarray(depth)
     if cause := flaw(depth):
         raise UsageError(cause)
     check_strength(strength)
     net = model if isinstance(model, DepthNet) else load_denoiser(model, device)
-    frame = survey(readings(depth))
-    if keep_outlines or not frame.ragged:
-        frame = replace(frame, edges=frame.strays)
-    inverse = solve(net, frame, strength) if strength else frame.inverse
+    frame = survey(readings(depth, invalid))
+    inverse = clean_inverse(net, frame, strength, keep_outlines) if strength else frame.inverse
     if fill:
         inverse = fill_holes(inverse)
     changed = inverse != frame.inverse
     values = frame.distance / inverse[changed].astype(np.float64)
     if depth.dtype.kind != "f":  # a reading must not round to a hole
         values = np.clip(np.rint(values), 1, np.iinfo(depth.dtype).max)
-        values[values == NO_READING] -= 1
+        for mark in sorted(np.append(invalid, NO_READING), reverse=True):
+            values[values == mark] += -1 if mark > 1 else 1
     result = depth.copy()
     result[changed.reshape(depth.shape)] = values
     return result

@@ -7,12 +7,13 @@ from torch import Tensor, nn
 from burstsr_cli.engine.depth.energy import DataTerm, Energy
 from burstsr_cli.engine.depth.filters import FilterBank
 from burstsr_cli.engine.depth.priors import Prior
-from burstsr_cli.engine.depth.survey import TRAITS
+from burstsr_cli.engine.depth.survey import COARSE_TRAITS, TRAITS
 
 GRID = 8  # sides must be multiples of this
 REACH = 56  # pixels
 SKETCH_FILTERS = FilterBank.of([1, 3], "axes")
 LEAST_TRUST = 0.1  # every reading counts, so the energy has its minimum near the data
+TUNER_WIDTH = 32
 FINEST = 4  # the first filters, which are also read on the raw frame
 
 
@@ -32,6 +33,22 @@ def mix(layer: nn.Conv2d, features: Tensor) -> Tensor:
     """A 1 x 1 convolution as a product of matrices, which needs no change of memory layout."""
     weight = layer.weight.flatten(1).expand(len(features), -1, -1)
     return torch.bmm(weight, features.flatten(2)).unflatten(2, features.shape[2:])
+
+
+class Tuner(nn.Module):
+    """From the kind of noise in a frame: a factor for each filter, and a bias for the guide's first layer."""
+
+    def __init__(self, filters: int, guide_width: int):
+        super().__init__()
+        self.sizes = [filters, guide_width]
+        self.enter = nn.Linear(TRAITS + COARSE_TRAITS, TUNER_WIDTH)
+        self.leave = nn.Linear(TUNER_WIDTH, filters + guide_width, bias=False)
+        nn.init.zeros_(self.leave.weight)
+
+    def forward(self, traits: Tensor, coarse_traits: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.enter(torch.cat([traits, coarse_traits], 1)).tanh()
+        log_factors, bias = self.leave(hidden)[..., None, None].split(self.sizes, 1)
+        return log_factors.exp(), bias
 
 
 class Guide(nn.Module):
@@ -61,14 +78,17 @@ class Guide(nn.Module):
         traits: Tensor,
         bank: FilterBank,
         linked: Tensor,
+        spreads: Tensor,
+        bias: Tensor | float,
     ) -> tuple[Tensor, Tensor]:
         """Weights for the filters (B, K, H, W) and for the data term (B, 1, H, W).
 
         `moved` marks readings that were taken from a neighbour, and `linked` the filters that may act.
+        `spreads` (B, K, 1, 1) is the noise that each filter meets, in units of the fine noise.
         """
         with torch.no_grad():
             smooth = sketch(observed, precision)
-            responses = bank(smooth).mul_(precision).mul_(linked)
+            responses = bank(smooth).mul_(precision).mul_(linked).div_(spreads)
             sizes = responses.abs().add_(0.5).log_().sub_(2).mul_(linked).add_(2)
             raw = bank[:FINEST](observed).mul_(precision / 2).abs_().clamp_(max=4)
             parts = [responses.clamp_(-3, 3), sizes, raw.mul_(linked[:, :FINEST]), precision.sign(), moved]
@@ -76,7 +96,7 @@ class Guide(nn.Module):
             features = torch.cat([*map(halve, parts), removed], 1).contiguous(
                 memory_format=torch.channels_last
             )
-        hidden = (self.enter(features) + self.traits(traits)[..., None, None]).relu_()
+        hidden = (self.enter(features) + (self.traits(traits)[..., None, None] + bias)).relu_()
         coarse = self.leave(self.level(0, hidden)).contiguous()
         logits = mix(self.direct, sizes).unflatten(2, (-1, 2)) + coarse[:, 1:, :, None].repeat_interleave(
             2, -1

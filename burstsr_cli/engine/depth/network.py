@@ -18,6 +18,7 @@ from burstsr_cli.engine.depth.survey import Survey
 from burstsr_cli.engine.storage.documents import Strict
 
 JUMP = 40  # a response of this many times the noise is a jump between surfaces, whatever was learned
+BLOTCH_SPAN = 7  # pixels; filters this wide meet all of a blotchy noise, and the narrowest only its fine part
 
 
 class Architecture(Strict):
@@ -29,6 +30,7 @@ class Architecture(Strict):
     data_weight: float = Field(0.25, gt=0)
     guide: int = Field(32, ge=0, le=256)  # its width; 0 for the same weights at every pixel
     snapper: int = Field(128, ge=0, le=512)  # its width; 0 to keep every reading on its own surface
+    blotches: bool = False  # whether it heeds noise that is alike over more than a few pixels
     steps: int = Field(6, ge=1, le=100)
     step_size: float = Field(0.9, gt=0)
     momentum: float = Field(0.2, ge=0, lt=1)
@@ -44,6 +46,7 @@ class Frames(NamedTuple):
     noise: Tensor
     edges: Tensor
     traits: Tensor
+    coarse_traits: Tensor
 
     @classmethod
     def of(cls, surveys: Sequence[Survey], window: tuple[slice, slice] = np.s_[:, :]) -> "Frames":
@@ -57,7 +60,13 @@ class Frames(NamedTuple):
             stack([survey.noise for survey in surveys], 1),
             stack([survey.edges for survey in surveys], 0),
             torch.from_numpy(np.stack([survey.traits for survey in surveys])),
+            torch.from_numpy(np.stack([survey.coarse_traits for survey in surveys])),
         )
+
+    @property
+    def blotchiness(self) -> Tensor:
+        """(B, 1, 1, 1): how many times stronger than `noise` the noise is over wide spans."""
+        return self.coarse_traits[:, 0, None, None, None].exp()
 
     def to(self, device: torch.device) -> "Frames":
         return Frames(*(tensor.to(device) for tensor in self))
@@ -76,6 +85,12 @@ class DepthNet(nn.Module):
         )
         self.log_gains = nn.Parameter(torch.full((count, 1, 1), 0.0 if plan.guide else -1.0))
         self.guide = guide.Guide(count, plan.guide) if plan.guide else None
+        self.tuner = guide.Tuner(count, plan.guide) if plan.blotches else None
+        spans = torch.tensor([math.hypot(*taps[0][:2]) for taps in self.filters.filters])
+        self.coarseness: Tensor  # of each filter, from 0 to 1
+        self.register_buffer(
+            "coarseness", ((spans - 1) / (BLOTCH_SPAN - 1)).clamp(0, 1)[:, None, None], False
+        )
         self.snapper = snapping.Snapper(plan.snapper) if plan.snapper else None
         self.solver = Solver(
             plan.steps, plan.step_size, plan.momentum, plan.learn_steps, plan.line_search, plan.precondition
@@ -90,19 +105,23 @@ class DepthNet(nn.Module):
     def energy(self, frames: Frames, strength: float = 1) -> tuple[Energy, snapping.Choices | None]:
         observed, choices = frames.inverse, None
         if self.snapper:
-            choices = self.snapper(*frames)
+            choices = self.snapper(observed, frames.noise, frames.edges, frames.traits)
             observed = choices.apply(observed, snapping.MARGIN - math.log(min(strength, 1)))
         valid = observed.sign()
         noise = frames.noise * strength**0.25  # a stronger prior also takes fainter detail for noise
         precision = valid / noise
-        linked = self.filters.whole(valid).mul_(self.filters(observed).abs_().lt_(JUMP * frames.noise))
-        gains, weights = (
-            (linked * precision).mul_(self.log_gains.exp()),
-            self.plan.data_weight * precision.square(),
-        )
+        blotchiness = frames.blotchiness if self.tuner else torch.ones_like(frames.blotchiness)
+        spreads = blotchiness**self.coarseness
+        responses = self.filters(observed).abs_().div_(spreads)
+        linked = self.filters.whole(valid).mul_(responses.lt_(JUMP * frames.noise))
+        factors, bias = self.tuner(frames.traits, frames.coarse_traits) if self.tuner else (1.0, 0.0)
+        gains = (linked * precision).mul_(self.log_gains.exp() * factors / blotchiness)
+        weights = self.plan.data_weight * (precision / blotchiness).square()
         if self.guide:
             moved = (observed != frames.inverse).float()
-            gates, trust = self.guide(observed, precision, moved, frames.traits, self.filters, linked)
+            gates, trust = self.guide(
+                observed, precision, moved, frames.traits, self.filters, linked, spreads, bias
+            )
             gains, weights = gains.mul_(gates), weights * trust
         return Energy(DataTerm(observed, weights), self.prior, self.filters, gains, strength), choices
 

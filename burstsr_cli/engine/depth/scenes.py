@@ -1,5 +1,6 @@
 """Clean depth maps to train on: rooms with boxes, curved and thin things, found by casting rays."""
 
+from itertools import product
 from typing import Literal
 
 import cv2
@@ -73,11 +74,46 @@ def draw_relief(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
     return height * period * log_uniform(rng, 0.02, 0.3)
 
 
-def render_scene(rng: np.random.Generator, height: int, width: int) -> np.ndarray:
-    """(H, W) float32 depth in metres. A map smaller than a camera's frame is a window on one."""
+def draw_wire(rng: np.random.Generator, depth: np.ndarray) -> None:
+    """Hang a bent wire, from under one pixel to three wide, in front of what `depth` shows."""
+    start, bend, end = rng.uniform(-0.1, 1.1, (3, 2)) * depth.shape
+    if rng.random() < 0.4:  # taut, and half of those along a row or a column
+        axis = rng.integers(2)
+        end[axis] = start[axis] if rng.random() < 0.5 else end[axis]
+        bend = (start + end) / 2
+    along = np.linspace(0, 1, 4 * max(depth.shape))[:, None]
+    curve = (1 - along) ** 2 * start + 2 * along * (1 - along) * bend + along**2 * end
+    nearest = np.quantile(depth[::8, ::8], 0.3) * (1 - log_uniform(rng, 0.03, 0.6))
+    distances = nearest * (1 + rng.uniform(0, 0.2) * along[:, 0])
+    radius = log_uniform(rng, 0.4, 1.5)
+    for offset in product((-1, 0, 1), repeat=2):
+        pixels = np.rint(curve + offset).astype(int)
+        inside = ((pixels >= 0) & (pixels < depth.shape)).all(1)
+        hit = inside & (np.hypot(*(pixels - curve).T) < radius)
+        np.minimum.at(depth, tuple(pixels[hit].T), distances[hit])
+
+
+def draw_scene(rng: np.random.Generator, height: int, width: int) -> np.ndarray:
+    """A scene to train on. Some are crowded, some have wires, and some have outlines that are truly rough."""
+    roughness = rng.uniform(0.05, 0.2) if rng.random() < 0.1 else 0
+    depth = render_scene(rng, height, width, clutter=log_uniform(rng, 1, 2.5), roughness=roughness)
+    for _ in range(rng.integers(1, 5) if rng.random() < 0.35 else 0):
+        draw_wire(rng, depth)
+    return depth
+
+
+def render_scene(
+    rng: np.random.Generator, height: int, width: int, clutter: float = 1, roughness: float = 0
+) -> np.ndarray:
+    """(H, W) float32 depth in metres. A map smaller than a camera's frame is a window on one.
+
+    `clutter` multiplies the number of things. `roughness` is how far outlines fray, in pixels.
+    """
     focal = log_uniform(rng, 250, 900)
     centre = rng.uniform(-0.5, 0.5, 2) * np.maximum(focal - np.array([height, width]), 0)
-    rows, columns = np.indices((height, width))
+    rows, columns = np.indices((height, width), float)
+    if roughness:
+        rows, columns = rng.normal([rows, columns], roughness)
     down, across = (rows - height / 2 + centre[0]) / focal, (columns - width / 2 + centre[1]) / focal
     rays = np.stack([across, down, np.ones_like(down)])
 
@@ -90,7 +126,7 @@ def render_scene(rng: np.random.Generator, height: int, width: int) -> np.ndarra
         depth *= 1 + draw_relief(rng, depth.shape) / focal
 
     side = (height * width) ** 0.5
-    for _ in range(rng.poisson(side / 80 * log_uniform(rng, 1, 9))):
+    for _ in range(rng.poisson(clutter * side / 80 * log_uniform(rng, 1, 9))):
         shape, half = draw_thing(rng, min(max(side / 4, 70), focal / 4))
         row, column = rng.integers(height), rng.integers(width)
         distance = depth[row, column] * (1 if rng.random() < 0.45 else 1 - log_uniform(rng, 0.02, 0.6))

@@ -6,6 +6,7 @@ pixel beside a jump whether it keeps its reading, or takes a near or a far neigh
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -14,9 +15,8 @@ from burstsr_cli.engine.depth.survey import TRAITS
 
 RADIUS = 4
 SIDE = 2 * RADIUS + 1
-RING = [
-    (RADIUS + down) * SIDE + RADIUS + across for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across
-]
+OFFSETS = np.indices((SIDE, SIDE)).reshape(2, -1) - RADIUS
+RING, OUTER_RING = (np.flatnonzero(np.abs(OFFSETS).max(0) == radius).tolist() for radius in (1, 2))
 MARGIN = 0.3  # log odds: when in doubt, the reading stays
 NO_OFFER = -1000.0
 CHUNK = 16384  # pixels judged at once
@@ -32,6 +32,13 @@ class Choices:
         odds, best = self.logits.detach().max(1, keepdim=True)
         chosen = torch.where(odds > margin, self.values.gather(1, best), observed[self.places][:, None])
         return observed.index_put(self.places, chosen[:, 0])
+
+
+def reach_past_specks(ring: Tensor, outer_ring: Tensor, own: Tensor) -> Tensor:
+    """The neighbours that make offers. In the middle of a speck, all the nearest share its fault."""
+    inner_gap = (ring - own).abs().nan_to_num(0).amax(1, True)
+    outer_gap = (outer_ring - own).abs().nanmedian(1, True).values
+    return torch.where(outer_gap > 3 * inner_gap, outer_ring[:, ::2], ring)
 
 
 class Snapper(nn.Module):
@@ -60,6 +67,9 @@ class Snapper(nn.Module):
     def judge(self, patches: Tensor, noise: Tensor, traits: Tensor) -> tuple[Tensor, Tensor]:
         own, valid = patches[:, SIDE**2 // 2, None], patches > 0
         ring = torch.where(valid[:, RING], patches[:, RING], torch.nan)
+        ring = reach_past_specks(
+            ring, torch.where(valid[:, OUTER_RING], patches[:, OUTER_RING], torch.nan), own
+        )
         near, far = ring.nan_to_num(0).amax(1, True), ring.nan_to_num(torch.inf).amin(1, True)
         jump = torch.maximum(near, own) - torch.minimum(far, own)
         groups = torch.stack([ring >= near - jump / 4, ring <= far + jump / 4], 1)

@@ -2,13 +2,14 @@
 
 import io
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import tifffile
+from numpy.typing import ArrayLike
 
 from burstsr_cli.engine.errors import FileError, UsageError
 from burstsr_cli.engine.formats.images import PREVIEW_ENDING, check_size, encode_image, read_image
@@ -19,15 +20,23 @@ PICTURE_TYPES = {".png": ("uint8", "uint16"), ".tif": TIFF_TYPES, ".tiff": TIFF_
 DEPTH_SUFFIXES = frozenset({*PICTURE_TYPES, ".npy"})
 MAX_DEPTH_PIXELS = 64_000_000
 NO_READING = 65535
+# A 16-bit map that was turned into metres keeps that mark, divided by its units a metre: millimetres,
+# RealSense's quarters and tenths of them, TUM's 5000 and KITTI's 256. In centimetres it is 6553.5.
+FLOAT_MARKS = tuple(NO_READING / units for units in (1000, 4000, 10000, 5000, 256, 10))
+MASK_ENDING = ".mask.png"
 UNITS = {"mm": 1000.0, "cm": 100.0, "m": 1.0}
 
 
 def find_depth_files(inputs: Iterable[Path]) -> list[Path]:
-    """Files as named, and the maps under folders: not the previews, nor colour frames named as such."""
+    """Files as named, and the maps under folders: not previews, masks or colour frames named as such."""
     files = []
     for path in inputs:
         found = find_files([path], DEPTH_SUFFIXES, "depth maps (PNG, TIFF, PFM or .npy)")
-        maps = [file for file in found if not file.name.lower().endswith((PREVIEW_ENDING, ".color.png"))]
+        maps = [
+            file
+            for file in found
+            if not file.name.lower().endswith((PREVIEW_ENDING, MASK_ENDING, ".color.png"))
+        ]
         files += maps or found
     return list({file.absolute(): file for file in files}.values())
 
@@ -45,17 +54,32 @@ def parse_units(text: str | None) -> float | None:
     return count
 
 
-def readings(depth: np.ndarray) -> np.ndarray:
-    """(H, W) float32 in the same unit, with 0 for each hole: 0 or less, 65535, nan and infinity."""
+def readings(depth: np.ndarray, invalid: float | Sequence[float] = ()) -> np.ndarray:
+    """(H, W) float32 in the same unit, with 0 for each hole.
+
+    Holes are 0 or less, nan, infinity, 65535, the `invalid` values, and one of FLOAT_MARKS.
+    """
     with np.errstate(over="ignore"):
         plane = depth.reshape(plane_shape(depth.shape)).astype(np.float32, order="C")
+        is_float = depth.dtype.kind == "f"
+        named = np.ravel(invalid).astype(depth.dtype if is_float else float).astype(np.float32)
     plane[~((plane > 0) & (plane < np.inf)) | (plane == NO_READING)] = 0
+    for value in named[np.isfinite(named)]:
+        plane[is_about(plane, value)] = 0
+    # No reading can lie beyond the mark, so anywhere else such a value is a real one.
+    if is_float and is_about(greatest := plane.max(initial=0), np.array(FLOAT_MARKS)).any():
+        plane[plane == greatest] = 0
     return plane
 
 
-def in_metres(depth: np.ndarray, units: float | None = None) -> np.ndarray:
+def is_about(values: ArrayLike, mark: ArrayLike) -> np.ndarray:
+    """Multiplying by 0.001 and dividing by 1000 can differ in the last bit of a float32."""
+    return np.isclose(values, mark, rtol=2e-7, atol=0)
+
+
+def in_metres(depth: np.ndarray, units: float | None = None, invalid: Sequence[float] = ()) -> np.ndarray:
     """`readings` in metres. Without `units` a metre, integers are millimetres and floats are metres."""
-    return readings(depth) / np.float32(units or (1 if depth.dtype.kind == "f" else 1000))
+    return readings(depth, invalid) / np.float32(units or (1 if depth.dtype.kind == "f" else 1000))
 
 
 def plane_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
