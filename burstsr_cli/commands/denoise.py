@@ -21,6 +21,19 @@ def denoise(
     keep_outlines: Annotated[
         bool, typer.Option("--keep-outlines", help="Leave ragged outlines as they are, as for foliage.")
     ] = False,
+    invalid: Annotated[
+        list[float] | None,
+        typer.Option(
+            metavar="VALUE",
+            help="A stored value that also means 'no reading', such as 255. May be repeated.",
+        ),
+    ] = None,
+    mask: Annotated[
+        bool,
+        typer.Option(
+            "--mask", help="Also write NAME.mask.png: 0 unchanged, 85 smoothed, 170 replaced, 255 filled."
+        ),
+    ] = False,
     preview: Annotated[
         bool, typer.Option("--preview", help="Also write NAME.preview.png: lit surfaces, before and after.")
     ] = False,
@@ -53,7 +66,9 @@ def denoise(
             strength=strength,
             fill=fill,
             keep_outlines=keep_outlines,
+            invalid=invalid or (),
             preview=preview,
+            mask=mask,
             units=units,
             model=model,
             device=device,

@@ -15,6 +15,7 @@ _HOMES = {
     "formats.camera.pipeline": ["Colour", "develop"],
     "colour.balancing": ["balance"],
     "depth.denoising": ["denoise"],
+    "depth.changes": ["depth_changes"],
     "calib.camera": ["Camera"],
     "calib.rendering": ["crop"],
     "calib.perception": ["measure", "pitch_measure", "roll_measure", "hfov_measure", "distortion_measure"],

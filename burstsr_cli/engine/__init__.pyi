@@ -13,6 +13,7 @@ from burstsr_cli.engine.calib.perception import pitch_measure as pitch_measure
 from burstsr_cli.engine.calib.perception import roll_measure as roll_measure
 from burstsr_cli.engine.calib.rendering import crop as crop
 from burstsr_cli.engine.colour.balancing import balance as balance
+from burstsr_cli.engine.depth.changes import depth_changes as depth_changes
 from burstsr_cli.engine.depth.denoising import denoise as denoise
 from burstsr_cli.engine.errors import BurstsrError as BurstsrError
 from burstsr_cli.engine.errors import FileError as FileError
