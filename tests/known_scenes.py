@@ -6,6 +6,7 @@ The figures that tests pin on them therefore hold when a simulator or its random
 import cv2
 import numpy as np
 from cameras import GAINS, psnr, scene
+from skimage.data import gravel
 
 LAMPS = [(30, 28, (30, 20, 8)), (66, 70, (4, 8, 12))]  # row, column, and colour in times white
 
@@ -26,7 +27,7 @@ def night_scene(height=48, width=48):
     return 0.01 * scene(height, width, 60, 170) + glow + lamps
 
 
-def challenge_frames(truth, count=6, degrees=1, noise=0.005):
+def challenge_frames(truth, count=6, reach=12, degrees=1, noise=0.005):
     """Mosaics as the NTIRE generator makes them, of all but a border of 24 px: the frames and their truth.
 
     They are a quarter of its size and cut to 8 bits, and frame 0's pixel u lies at 4u.
@@ -34,7 +35,7 @@ def challenge_frames(truth, count=6, degrees=1, noise=0.005):
     rng, side = np.random.default_rng(0), len(truth) - 48
     levels, frames = np.floor(255 * truth).astype(np.uint8), []
     for index in range(count):
-        turn, *shift = rng.uniform(-1, 1, 3) * (degrees, 12, 12) if index else (0, 1.5, 1.5)
+        turn, *shift = rng.uniform(-1, 1, 3) * (degrees, reach, reach) if index else (0, 1.5, 1.5)
         move = cv2.getRotationMatrix2D((len(truth) / 2,) * 2, turn, 1)
         move[:, 2] += shift
         moved = cv2.warpAffine(levels, move, truth.shape[:2])[24:-24, 24:-24]
@@ -65,3 +66,15 @@ def kinect_view(depth):
     step = 0.00285  # of inverse depth, in 1 / m
     disparity = step * np.rint((1 / seen + rng.normal(0, 0.0015, depth.shape)) / step)
     return np.where(rng.random(depth.shape) < 0.01, 0, 1 / disparity).astype(np.float32)
+
+
+def stones(height, width):
+    """Gravel: fine detail everywhere, and nothing coarse to steer by. At twice the mosaic's size."""
+    grey = np.tile(gravel(), (2, 2))[: 2 * height, : 2 * width] / 255
+    return (0.7 * grey[..., None] ** 2.2 / GAINS).astype(np.float32)
+
+
+def bent(truth, across):
+    """Each pixel shows what lies `across` mosaic pixels to its right."""
+    y, x = np.indices(truth.shape[:2], np.float32)
+    return cv2.remap(truth, x + np.float32(2 * across), y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
