@@ -9,13 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from burstsr_cli.engine.burst.merge.boxes import Box
+from burstsr_cli.engine.burst.merge.frames import Frame
 from burstsr_cli.engine.burst.merge.tiles import MAX_TILE, tile_side
 from burstsr_cli.engine.burst.merge.windows import AlignedBurst
 from burstsr_cli.engine.burst.model.network import BurstNet
 from burstsr_cli.engine.burst.motion.affine import affine_motion, basis_of, moved_samples, realign
 from burstsr_cli.engine.burst.motion.periodic import is_doubtful, untangle
 from burstsr_cli.engine.burst.motion.pyramid import KNOT
-from burstsr_cli.engine.formats.camera.mosaics import mosaic_of
+from burstsr_cli.engine.formats.camera.mosaics import RGGB, mosaic_of
 from burstsr_cli.engine.runtime.graphs import Replayed
 from burstsr_cli.engine.runtime.grids import pixel_grid
 
@@ -82,4 +83,5 @@ def align_large(burst: Tensor, device: torch.device) -> AlignedBurst:
     knots = KNOT * pixel_grid(height // KNOT + 1, width // KNOT + 1, burst.device) + (KNOT - 1) / 2
     flow = (motion @ basis_of(knots, height, width)).unflatten(-1, knots.shape[1:])
     mosaics = F.pad(mosaic_of(burst), (0, width % 4, 0, height % 4), mode="reflect")
-    return AlignedBurst(list(mosaics), [1.0] * len(burst), flow, Box(0, 0, height, width), challenge=True)
+    frames = [Frame("", mosaic, Box(0, 0, height, width), RGGB) for mosaic in mosaics]
+    return AlignedBurst(frames, [1.0] * len(frames), flow, challenge=True)

@@ -1,5 +1,6 @@
 """A frame as the merge takes it, whatever file it came from, and the limits of a burst's size."""
 
+import math
 import zlib
 from dataclasses import dataclass
 
@@ -9,7 +10,8 @@ import torch
 from torch import Tensor
 
 from burstsr_cli.engine.burst.merge.boxes import Box
-from burstsr_cli.engine.formats.camera.mosaics import RGGB
+from burstsr_cli.engine.burst.merge.packing import as_bayer
+from burstsr_cli.engine.formats.camera.mosaics import RGGB, seen_through
 
 PAD = 8  # the network's outermost pixels are up to 7% off, so they are kept outside the picture
 MIN_SIDE = 16  # the padding, and the motion's blocks, need this much
@@ -20,14 +22,25 @@ CLIPPED = 0.99  # of white: noise and rounding leave a saturated sample a little
 @dataclass(frozen=True, eq=False)
 class Frame:
     name: str
-    mosaic: Tensor  # RGGB, black at 0 and white at 1, padded to multiples of 4; float16, far finer than noise
+    mosaic: Tensor  # black at 0 and white at 1, padded to multiples of 4; float16, far finer than noise
     picture: Box  # the part that is not padding
-    light: float  # in proportion to the exposure's, or 0 if unknown
-    checksum: int
+    pattern: np.ndarray  # of `mosaic`, from its corner; for Bayer frames always RGGB
+    light: float = 0  # in proportion to the exposure's, or 0 if unknown
+    checksum: int = 0
+    grey: bool = False  # it has no colours, and `pattern` is only what the network is told
+    developed: bool = False  # by a camera or a converter: it is not a sensor's own samples
 
     @property
     def visible(self) -> Tensor:
         return self.mosaic[self.picture.slices()]
+
+    @property
+    def visible_pattern(self) -> np.ndarray:
+        return np.roll(self.pattern, (-self.picture.top, -self.picture.left), (0, 1))
+
+    def as_bayer(self, box: Box | None = None) -> Tensor:
+        """A part of the mosaic, by default the visible one. It is RGGB where `box` has an even corner."""
+        return as_bayer(self.mosaic, self.pattern, box or self.picture)
 
 
 def size_problem(count: int, height: int, width: int) -> str | None:
@@ -38,15 +51,50 @@ def size_problem(count: int, height: int, width: int) -> str | None:
     return None
 
 
-def make_frame(name: str, samples: np.ndarray, pattern: np.ndarray = RGGB, light: float = 0) -> Frame:
-    """`samples` are (H, W) float32 with black at 0 and white at 1, in a Bayer `pattern` from their corner.
+def first_red(pattern: np.ndarray) -> list[int]:
+    """Row and column of a red sample; in Quad Bayer, of a red block's first."""
+    red = pattern == 0
+    return np.argwhere(red & ~np.roll(red, 1, 0) & ~np.roll(red, 1, 1))[0].tolist()
 
-    The padding is a reflection, which keeps the pattern, and is as wide as makes the whole RGGB.
-    """
+
+def reflected(before: int, length: int, total: int, period: int) -> np.ndarray:
+    """Indices that pad an axis to `total`: each has its place's phase, and lies near its mirror image."""
+    places = np.arange(total) - before
+    beyond = places - places.clip(0, length - 1)
+    periods_back = np.ceil(2 * np.abs(beyond) / period).clip(max=(length + np.abs(beyond) - 1) // period)
+    return places - period * np.sign(beyond) * periods_back.astype(int)
+
+
+def padded(samples: np.ndarray, top: int, left: int, period: int) -> np.ndarray:
+    """To a size that is the same for each phase of a pattern, so that one burst may mix them."""
     height, width = samples.shape
-    top, left = (PAD + np.argwhere(pattern == 0)[0]).tolist()
-    bottom, right = PAD + -(top + height) % 4, PAD + -(left + width) % 4
-    padded = torch.from_numpy(cv2.copyMakeBorder(samples, top, bottom, left, right, cv2.BORDER_REFLECT_101))
-    stored = padded.clamp_(-1, 1).half()
-    picture = Box(top, left, top + height, left + width)
-    return Frame(name, stored, picture, light, zlib.crc32(stored.numpy().data))
+    room = 2 * (PAD + period - 2)
+    rows, columns = (4 * math.ceil((side + room) / 4) for side in samples.shape)
+    if period == 2:  # the same, and several times faster
+        bottom, right = rows - height - top, columns - width - left
+        return cv2.copyMakeBorder(samples, top, bottom, left, right, cv2.BORDER_REFLECT_101)
+    return samples[reflected(top, height, rows, period)].take(reflected(left, width, columns, period), 1)
+
+
+def make_frame(
+    name: str,
+    samples: np.ndarray,
+    pattern: np.ndarray | None = RGGB,
+    light: float = 0,
+    developed: bool = False,
+) -> Frame:
+    """`samples` are float32, with black at 0 and white at 1.
+
+    They are a mosaic (H, W) in `pattern` from their corner, or grey (H, W) if that is None, or full colour
+    (H, W, 3), of which only the mosaic in `pattern` is kept.
+    """
+    grey, pattern = pattern is None and samples.ndim == 2, RGGB if pattern is None else pattern
+    if samples.ndim == 3:
+        samples = seen_through(pattern, samples)
+    (height, width), period = samples.shape, len(pattern)
+    top, left = (PAD + -(PAD + red) % period for red in first_red(pattern))  # puts that red at the corner
+    stored = torch.from_numpy(padded(samples, top, left, period)).clamp_(-1, 1).half()
+    picture, checksum = Box(top, left, top + height, left + width), zlib.crc32(stored.numpy().data)
+    return Frame(
+        name, stored, picture, np.roll(pattern, (top, left), (0, 1)), light, checksum, grey, developed
+    )

@@ -19,7 +19,7 @@ def merge_mosaics(
     scale: int,
     reference: int | None,
     reporter: Reporter,
-    pattern: np.ndarray = RGGB,
+    pattern: np.ndarray | None = RGGB,
 ) -> Tensor:
     """(N, H, W) float32 -> (scale H, scale W, 3)."""
     frames = [make_frame(f"frame {index}", mosaic, pattern) for index, mosaic in enumerate(mosaics)]

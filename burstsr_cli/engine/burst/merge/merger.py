@@ -70,5 +70,5 @@ class PlainMerger:
         return self.run(burst[None], scale)[0].cpu()
 
     def merge_window(self, burst: AlignedBurst, window: Box, scale: int) -> Tensor:
-        frames = [mosaic[window.slices()].float() * gain for mosaic, gain in zip(burst.mosaics, burst.gains)]
+        frames = [frame.as_bayer(window).float() * gain for frame, gain in zip(burst.frames, burst.gains)]
         return self.run(planes_of(torch.stack(frames).clamp_(max=1))[None], scale)[0]

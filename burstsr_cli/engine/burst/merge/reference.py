@@ -36,7 +36,7 @@ def noise_variance(mosaic: np.ndarray) -> float:
 
 def appraise(frame: Frame) -> Appraisal:
     """Sharpness is fine gradient energy, less the noise, over coarse: brightness cancels out."""
-    mosaic = frame.visible.float()
+    mosaic = frame.as_bayer().float()
     grey = halve(mosaic[None])
     fine, coarse = (
         float(sum(slope.square_().mean() for slope in slopes(image)))

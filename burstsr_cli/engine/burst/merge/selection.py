@@ -32,12 +32,12 @@ def follow(
     others = [frame for frame in frames if frame is not reference]
     if not others:
         return {}
-    tracker = Tracker(reference.visible.to(device))
+    tracker = Tracker(reference.as_bayer().to(device))
     count = max(1, working_memory(device) // BYTES_A_PIXEL[device.type] // reference.mosaic.numel())
 
     def track(group: Sequence[Frame]) -> list[tuple[Frame, Track]]:
         gains = [reference.light / frame.light if reference.light and frame.light else 1 for frame in group]
-        tracks = tracker.track(torch.stack([frame.visible.to(device) for frame in group]), gains)
+        tracks = tracker.track(torch.stack([frame.as_bayer().to(device) for frame in group]), gains)
         reporter.advance(len(group))
         return [
             (frame, track)
@@ -74,7 +74,12 @@ def align_frames(
     for copy, original in duplicates.items():
         reporter.note(f"{copy.name}: dropped, as a duplicate of {original.name}")
     distinct = [frame for frame in frames if frame not in duplicates]
-    remove_hot_pixels(distinct)
+    if (
+        not frames[0].developed
+        and len({frame.picture for frame in frames}) == 1
+        and len(frames[0].pattern) == 2
+    ):
+        remove_hot_pixels(distinct)
 
     if reference is None:
         chosen, tracks = follow_best(distinct, device, reporter)
@@ -88,10 +93,9 @@ def align_frames(
             reporter.note(f"{frame.name}: dropped, as it cannot be aligned with {chosen.name}")
     flows = [track.flow for track in tracks.values()]
     burst = AlignedBurst(
-        mosaics=[frame.mosaic for frame in used],
+        frames=used,
         gains=[1.0, *(track.gain for track in tracks.values())],
         flow=torch.stack([0 * flows[0] if flows else torch.zeros(2, 1, 1), *flows]),
-        picture=chosen.picture,
         exposure=network_exposure(chosen),
     )
     return burst, used

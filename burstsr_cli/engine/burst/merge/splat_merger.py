@@ -39,7 +39,7 @@ class SplatMerger:
 
     def merge_window(self, burst: AlignedBurst, window: Box, scale: int) -> Tensor:
         network = self.network
-        reference = planes_of(burst.mosaics[0][window.slices()].to(self.device)).float()[None]
+        reference = planes_of(burst.reference.as_bayer(window).to(self.device)).float()[None]
         values, places, usable = cut(burst, window, self.device)
         (image,), _ = network(
             values.mul_(burst.exposure),

@@ -17,6 +17,7 @@ MARGIN = 16  # mosaic pixels around a tile that are merged and thrown away; the 
 BYTES_A_SAMPLE = 165  # the network's working memory
 MIN_TILE = 160  # smaller ones would spend half their time on margins
 MAX_TILE = {"cpu": 352, "cuda": 1024, "mps": 768}  # larger ones are no faster
+AS_GREY = [[0.25], [0.5], [0.25]]  # each colour by its share of the samples
 
 
 def tile_side(frames: int, device: torch.device) -> int:
@@ -47,7 +48,7 @@ def merge_image(
     region: Box | None = None,
 ) -> Tensor:
     """A `region` of the reference's mosaic, by default its whole picture: (H, W, 3) float32 on the CPU."""
-    side, region = side or tile_side(len(burst.mosaics), merger.device), region or burst.picture
+    side, region = side or tile_side(len(burst.frames), merger.device), region or burst.reference.picture
     image = torch.empty(scale * region.height, scale * region.width, 3)
     tiles = [
         Box(top, left, bottom, right)
@@ -56,13 +57,15 @@ def merge_image(
     ]
 
     def merge(tile: Box) -> Tensor:
-        window = with_margin(tile, *burst.mosaics[0].shape)
+        window = with_margin(tile, *burst.reference.mosaic.shape)
         return merger.merge_window(burst, window, scale).permute(1, 2, 0)[tile.slices(scale, window)]
 
     reporter.start("merging", len(tiles))
     for merged, tile in zip(compute_map(merge, tiles, merger.device), tiles):
         if not merged.sum().isfinite():
             raise BurstsrError(f"model {merger.name} gave values that are not finite")
-        image[tile.slices(scale, region)] = merged
+        image[tile.slices(scale, region)] = (
+            merged @ merged.new_tensor(AS_GREY) if burst.reference.grey else merged
+        )
         reporter.advance()
     return image

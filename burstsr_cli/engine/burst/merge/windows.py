@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from burstsr_cli.engine.burst.merge.boxes import Box
-from burstsr_cli.engine.burst.merge.frames import CLIPPED
+from burstsr_cli.engine.burst.merge.frames import CLIPPED, Frame
+from burstsr_cli.engine.burst.merge.packing import packing_of
 from burstsr_cli.engine.burst.motion.pyramid import KNOT
 from burstsr_cli.engine.formats.camera.mosaics import planes_of
 from burstsr_cli.engine.runtime.grids import pixel_grid
@@ -17,14 +18,15 @@ MAX_SPREAD = 128  # how much larger than its window a frame's crop may get
 
 @dataclass(frozen=True)
 class AlignedBurst:
-    """RGGB mosaics with white at 1, the reference first. Their sides are multiples of 4."""
-
-    mosaics: list[Tensor]
+    frames: list[Frame]  # the reference first; their mosaics have one size
     gains: list[float]  # bring each frame to the reference's brightness
-    flow: Tensor  # (N, 2, rows, columns), as `Track.flow`, with the knots' corner at `picture`'s
-    picture: Box  # the rest of each mosaic is padding
+    flow: Tensor  # (N, 2, rows, columns), as `Track.flow`, from the corner of each frame's picture
     exposure: float = 1  # what the network sees is this much brighter
     challenge: bool = False  # by the challenge's generator: other pixel centres, affine motion, no clipping
+
+    @property
+    def reference(self) -> Frame:
+        return self.frames[0]
 
 
 class Samples(NamedTuple):
@@ -35,23 +37,27 @@ class Samples(NamedTuple):
     usable: Tensor  # (4, h, w), boolean
 
 
+def corner_of(box: Box) -> Tensor:
+    """(x, y)."""
+    return torch.tensor([box.left, box.top])
+
+
 def crops_for(burst: AlignedBurst, window: Box) -> list[Box]:
     """For each frame, the part that holds all it sees of `window`. They have one size, and even corners."""
-    corner = torch.tensor([burst.picture.left, burst.picture.top])
-    low, high = torch.tensor([window.left, window.top]), torch.tensor([window.right, window.bottom])
-    full = torch.tensor(burst.mosaics[0].shape[::-1])
+    origin, full = corner_of(burst.reference.picture), torch.tensor(burst.reference.mosaic.shape[::-1])
+    low, high = corner_of(window) - origin, torch.tensor([window.right, window.bottom]) - origin
     last = torch.tensor(burst.flow.shape[:1:-1]) - 1
     starts, ends = [], []
-    for flow in burst.flow:
+    for frame, flow in zip(burst.frames, burst.flow):
         most = least = torch.zeros(2)
         for _ in range(3):  # the flow lives on the frame's own grid, so close in on the right part of it
-            x0, y0 = ((low - most - corner) // KNOT).long().clamp(min=0).minimum(last).tolist()
-            x1, y1 = ((high - least - corner) // KNOT).long().clamp(min=0).minimum(last).tolist()
+            x0, y0 = ((low - most) // KNOT).long().clamp(min=0).minimum(last).tolist()
+            x1, y1 = ((high - least) // KNOT).long().clamp(min=0).minimum(last).tolist()
             part = flow[:, y0 : y1 + 1, x0 : x1 + 1].flatten(1)
             least, most = part.aminmax(dim=1)
         typical = part.median(1).values
-        starts.append(low - most.minimum(typical + MAX_SPREAD / 2))
-        ends.append(high - least.maximum(typical - MAX_SPREAD / 2))
+        starts.append(corner_of(frame.picture) + low - most.minimum(typical + MAX_SPREAD / 2))
+        ends.append(corner_of(frame.picture) + high - least.maximum(typical - MAX_SPREAD / 2))
     start = 2 * (torch.stack(starts) / 2).floor().long().clamp(min=0)
     size = (2 * ((torch.stack(ends) - start).amax(0) / 2).ceil().long()).minimum(full)
     width, height = size.tolist()
@@ -74,25 +80,27 @@ def at_pixels(field: Tensor, crop: Box, picture: Box, device: torch.device) -> T
     return down @ field[:, rows, columns].to(device) @ across.T
 
 
-def within(picture: Box, crop: Box, device: torch.device) -> Tensor:
-    """Which pixels of `crop` are not padding: (H, W)."""
-    y = torch.arange(crop.top, crop.bottom, device=device)[:, None]
-    x = torch.arange(crop.left, crop.right, device=device)
-    return (y >= picture.top) & (y < picture.bottom) & (x >= picture.left) & (x < picture.right)
-
-
 def cut_frame(burst: AlignedBurst, index: int, crop: Box, window: Box, device: torch.device) -> Samples:
-    mosaic, gain = burst.mosaics[index][crop.slices()].to(device).float(), burst.gains[index]
+    frame, gain = burst.frames[index], burst.gains[index]
+    values, picture = frame.as_bayer(crop).to(device).float(), frame.picture
 
-    to_window = torch.tensor([crop.left - window.left, crop.top - window.top], device=device).view(2, 1, 1)
-    flow = at_pixels(burst.flow[index], crop, burst.picture, device)
-    places = pixel_grid(crop.height, crop.width, device) + to_window + flow
-
-    # Only the reference's padding shows the scene where it belongs.
-    usable = within(crop if index == 0 else burst.picture, crop, device)
+    # Where each sample lies in its own picture, and whether it counts.
+    pixels = pixel_grid(crop.height, crop.width, device) + (corner_of(crop) - corner_of(picture)).view(
+        2, 1, 1
+    ).to(device)
+    usable = torch.ones_like(values, dtype=torch.bool)
+    if len(frame.pattern) > 2:
+        offsets, own = packing_of(frame.pattern).over(crop)
+        pixels, usable = pixels + offsets.to(device), own.to(device)
+    if index > 0:  # only the reference's padding shows the scene where it belongs
+        x, y = pixels
+        usable = usable & (x >= 0) & (x < picture.width) & (y >= 0) & (y < picture.height)
     if gain < CLIPPED:  # a longer exposure, which clips light that the reference sees
-        usable = usable & (mosaic < CLIPPED)
-    return Samples(planes_of((mosaic * gain).clamp_(max=1)), planes_of(places), planes_of(usable))
+        usable = usable & (values < CLIPPED)
+
+    to_window = (corner_of(burst.reference.picture) - corner_of(window)).view(2, 1, 1).to(device)
+    places = pixels + to_window + at_pixels(burst.flow[index], crop, picture, device)
+    return Samples(planes_of((values * gain).clamp_(max=1)), planes_of(places), planes_of(usable))
 
 
 def cut(burst: AlignedBurst, window: Box, device: torch.device) -> Samples:

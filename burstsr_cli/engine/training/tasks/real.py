@@ -10,9 +10,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from burstsr_cli.engine.burst.merge.boxes import Box
 from burstsr_cli.engine.burst.merge.frames import PAD, make_frame
 from burstsr_cli.engine.burst.merge.selection import align_frames
-from burstsr_cli.engine.burst.merge.tiles import Box, cut
+from burstsr_cli.engine.burst.merge.windows import cut
 from burstsr_cli.engine.burst.model.custom import run_custom
 from burstsr_cli.engine.burst.model.resampling import centred, resample
 from burstsr_cli.engine.burst.scoring.alignment import aligned_error
@@ -63,7 +64,7 @@ def prepare(frames: Tensor, truth: Tensor) -> Example:
     mosaics = mosaic_of(frames).numpy()
     made = [make_frame(str(index), mosaic) for index, mosaic in enumerate(mosaics)]
     aligned, used = align_frames(made, 0, frames.device, QUIET)
-    padded = cut(aligned, Box(0, 0, *aligned.mosaics[0].shape), frames.device)
+    padded = cut(aligned, Box(0, 0, *aligned.reference.mosaic.shape), frames.device)
     order = torch.arange(len(frames))
     kept = order < len(used)
     samples, places, usable = (inner(part[0, order * kept], PAD // 2) for part in padded)
