@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from burstsr_cli.engine.formats.camera.pipeline import linear_to_srgb
 from burstsr_cli.engine.formats.pictures.profiles import TABLE_SIZE, profile_by_codes
+from burstsr_cli.engine.formats.pictures.srgb import linear_to_srgb
 
 PQ, HLG = 16, 18  # their code points in ITU-T H.273
 HDR_CURVES = {PQ: "PQ", HLG: "HLG"}

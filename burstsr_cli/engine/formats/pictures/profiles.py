@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from burstsr_cli.engine.formats.camera.pipeline import srgb_to_linear
+from burstsr_cli.engine.formats.pictures.srgb import srgb_to_linear
 
 Curve = Callable[[np.ndarray], np.ndarray]
 

@@ -10,11 +10,11 @@ import pi_heif
 import tifffile
 
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats.camera.pipeline import upright
 from burstsr_cli.engine.formats.pictures.decoding import MAX_PIXELS, decode_with_opencv, read_content
 from burstsr_cli.engine.formats.pictures.hdr import tone_map
 from burstsr_cli.engine.formats.pictures.headers import Header, parse_header, refusing_damage
 from burstsr_cli.engine.formats.pictures.jpeg import decode_jpeg
+from burstsr_cli.engine.formats.pictures.orientation import unturned, upright
 from burstsr_cli.engine.formats.pictures.profiles import Profile
 from burstsr_cli.engine.formats.pictures.tags import Exif
 
@@ -22,7 +22,6 @@ HEIF_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
 PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp"}) | HEIF_SUFFIXES
 PNG_COLOUR_TYPE, PNG_GREY_AND_ALPHA = 25, 4  # where in the file it stands, and that type
 TIFF_COLOURS: dict[int, int] = {tifffile.PHOTOMETRIC.MINISBLACK: 1, tifffile.PHOTOMETRIC.RGB: 3}
-UNDOING = {6: 8, 8: 6}  # every other orientation undoes itself
 
 
 @dataclass(frozen=True)
@@ -37,11 +36,6 @@ class Picture:
     def rgb(self) -> np.ndarray:
         """(H, W, 3), with grey repeated."""
         return cv2.cvtColor(self.pixels, cv2.COLOR_GRAY2RGB) if self.pixels.ndim == 2 else self.pixels
-
-
-def unturned(channels: np.ndarray, orientation: int) -> np.ndarray:
-    """As stored, from a decoder that has turned the picture already."""
-    return upright(channels, UNDOING.get(orientation, orientation))
 
 
 def decode_heif(content: bytes) -> np.ndarray:
