@@ -74,7 +74,11 @@ def save_all(folder, mosaics, **options):
 
 def read_merged(path):
     """A merged DNG's linear camera RGB, (H, W, 3) with white at 1."""
-    return tifffile.imread(path) / 65535
+    with tifffile.TiffFile(path) as tiff:
+        page = tiff.pages.first
+        above, below = page.tags.valueof(Tag.BaselineExposure, (0, 1))
+        white = np.ravel(page.tags[Tag.WhiteLevel].value)[0]
+        return page.asarray().astype(float) / white * 2 ** (above / below)
 
 
 def psnr(image, truth, border=0):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import rawpy
 import tifffile
-from cameras import BLACK, GAINS, expose, psnr, save, save_all, scene, shaken
+from cameras import BLACK, GAINS, expose, psnr, read_merged, save, save_all, scene, shaken
 from PIL.ExifTags import Base as Tag
 
 from burstsr_cli.engine.formats.camera import dng
@@ -21,7 +21,7 @@ def merged(cli, tmp_path):
 
     def run(folder, *options, code=0):
         result = cli("infer", folder, "--out", tmp_path / "merged.dng", "--overwrite", *options, code=code)
-        return tifffile.imread(tmp_path / "merged.dng") / 65535, result.err
+        return read_merged(tmp_path / "merged.dng"), result.err
 
     return run
 
@@ -93,7 +93,7 @@ def test_finished_pictures_and_crops_are_upright(cli, tmp_path, orientation):
         tifffile.imread(tmp_path / "whole.TIF") / 65535,
         cv2.imread(str(tmp_path / "part.png")) / 255,
     )
-    assert psnr(whole, developed(folder / "IMG_8.dng") ** (1 / 2.2)) > 22
+    assert np.corrcoef(whole.ravel(), developed(folder / "IMG_8.dng").ravel() ** (1 / 2.2))[0, 1] > 0.95
     assert psnr(part[..., ::-1], whole[5:25, 3:33]) > 48
     assert (tmp_path / "whole.preview.png").exists()
 

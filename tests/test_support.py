@@ -14,11 +14,11 @@ from cameras import expose, save, scene
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burstsr_cli.engine.burst.sources.raw import read_frame
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats import images, listing, tables
-from burstsr_cli.engine.formats.camera.exif import exif_tags, read_shot
+from burstsr_cli.engine.formats.camera.exif import exif_tags
 from burstsr_cli.engine.formats.camera.pipeline import Colour, develop, linear_to_srgb, srgb_to_linear
+from burstsr_cli.engine.formats.camera.raw import read_raw
 from burstsr_cli.engine.formats.datasets import challenge
 from burstsr_cli.engine.storage import documents
 from burstsr_cli.engine.storage.outputs import Outputs
@@ -90,7 +90,7 @@ def test_a_cut_raw_file_is_refused(scratch, share):
     save(path := scratch / "cut.dng", expose(scene(32, 32)))
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(FileError):
-        read_frame(read_shot(path))
+        read_raw(path)
 
 
 @pytest.mark.parametrize(

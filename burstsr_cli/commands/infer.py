@@ -73,7 +73,7 @@ def infer(
     ] = "camera",
     exposure: Annotated[
         float | None,
-        typer.Option(min=-8, max=12, metavar="EV", help="Brighten a finished picture. Default: automatic."),
+        typer.Option(min=-8, max=12, metavar="EV", help="Add to a finished picture's automatic exposure."),
     ] = None,
     soften: Annotated[
         float,
@@ -81,6 +81,19 @@ def infer(
             min=0, max=5, metavar="PX", help="Blur the result; 0.6 tames a very sharp lens's halos."
         ),
     ] = 0,
+    grain: Annotated[
+        float,
+        typer.Option(min=0, max=1, metavar="G", help="Keep this share of one frame's noise; try 0.3."),
+    ] = 0,
+    quality: Annotated[
+        int | None, typer.Option(min=1, max=100, metavar="Q", help="Of a JPEG. Default: 95.")
+    ] = None,
+    location: Annotated[
+        bool, typer.Option("--keep-location", help="Copy the place of the shot (GPS) into the result.")
+    ] = False,
+    keep_fringes: Annotated[
+        bool, typer.Option("--keep-fringes", help="Leave the lens's colour fringes in a merge of RAW files.")
+    ] = False,
     gap: Annotated[
         float, typer.Option(min=0, metavar="SECONDS", help="A longer pause between shots starts a new burst.")
     ] = 3,
@@ -111,6 +124,10 @@ def infer(
         auto_wb=wb == "auto",
         soften=soften,
         exposure=exposure,
+        grain=grain,
+        quality=quality,
+        location=location,
+        keep_fringes=keep_fringes,
         gap=gap,
         preview=preview,
         device=device,

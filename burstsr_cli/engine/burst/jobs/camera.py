@@ -1,5 +1,6 @@
 """Merging a camera's bursts, one at a time: source, frames, motion, merge, finish, file."""
 
+import math
 from pathlib import Path
 
 import cv2
@@ -12,8 +13,10 @@ from burstsr_cli.engine.burst.merge.frames import size_problem
 from burstsr_cli.engine.burst.merge.handheld import HANDHELD_SCALE
 from burstsr_cli.engine.burst.merge.selection import align_frames
 from burstsr_cli.engine.burst.merge.tiles import merge_image
+from burstsr_cli.engine.burst.sources.grain import add_grain
 from burstsr_cli.engine.burst.sources.source import CHALLENGE, Merged, Request, Source
 from burstsr_cli.engine.errors import FileError, UsageError
+from burstsr_cli.engine.formats.camera.look import MIN_BRACKET
 from burstsr_cli.engine.formats.camera.pipeline import upright
 from burstsr_cli.engine.runtime.devices import MAX_CPU_JOBS
 from burstsr_cli.engine.runtime.memory import free_memory
@@ -54,6 +57,18 @@ def check_size(source: Source, request: Request, crop: tuple[int, int, int, int]
         raise FileError(first, f"this burst needs {amounts}; {SMALLER}, or fewer frames")
 
 
+def closing_line(source: Source, merged: Merged, result: Path) -> str:
+    """What the merge found."""
+    parts = [f"{merged.frames} of {source.shape[0]} frames, on {Path(merged.reference.name).name}"]
+    if merged.bracket >= MIN_BRACKET:
+        parts.append(f"a bracket of {math.log2(merged.bracket):.1f} EV")
+    if merged.fallback is not None and merged.frames > 1:
+        parts.append(f"{merged.fallback:.0%} from one frame alone")
+    size = result.stat().st_size
+    parts += [*merged.findings, f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{math.ceil(size / 1e3)} kB"]
+    return f"{source.name}: {'; '.join(parts)}"
+
+
 class CameraJob(MergeJob[Source]):
     def plan(self, source: Source) -> Plan:
         return self.make_plan(source.name, source.files, source.role, source.default_format, HANDHELD_SCALE)
@@ -78,12 +93,15 @@ class CameraJob(MergeJob[Source]):
         image = merge_image(plan.merger, aligned, plan.scale, reporter, region=region).numpy()
         if options.soften:
             cv2.GaussianBlur(image, (0, 0), options.soften, dst=image)
+        merged = Merged(image, used, aligned.gains, region)
+        if options.grain:
+            add_grain(merged, plan.scale, options.grain)
 
         with self.outputs.open(plan.targets[0]) as file:
-            preview = finisher.finish(Merged(image, reference, region, len(used)), request, file)
+            preview = finisher.finish(merged, request, file)
         if preview:
             self.outputs.write(plan.targets[1], preview)
-        reporter.note(f"{source.name}: {len(used)} of {count} frames, on {Path(reference.name).name}")
+        reporter.note(closing_line(source, merged, plan.targets[0]))
         return True
 
     @torch.inference_mode()

@@ -9,11 +9,10 @@ from skimage.data import astronaut
 from burstsr_cli.engine.burst.jobs.options import InferOptions
 from burstsr_cli.engine.burst.jobs.run import infer
 from burstsr_cli.engine.burst.scoring.protocols import Score, score
-from burstsr_cli.engine.burst.sources.preview import demosaic
-from burstsr_cli.engine.burst.sources.raw import read_frame
 from burstsr_cli.engine.burst.synthesis.sets import write_set
 from burstsr_cli.engine.burst.synthesis.single import make_options
-from burstsr_cli.engine.formats.camera.exif import read_shot
+from burstsr_cli.engine.formats.camera.patterns import demosaic
+from burstsr_cli.engine.formats.camera.raw import read_raw
 from burstsr_cli.engine.formats.datasets.challenge import TRUTH_NAME, read_counts, to_linear
 from burstsr_cli.engine.formats.images import PREVIEW_ENDING, encode_rgb, to_float
 from burstsr_cli.engine.reporting import Reporter
@@ -37,7 +36,7 @@ def run_demo(folder: Path, device: str, overwrite: bool, reporter: Reporter) -> 
     infer([burst], options, reporter)
 
     truth = to_linear(read_counts(folder / "gt" / "0000" / TRUTH_NAME, 3)).transpose(1, 2, 0)
-    first, _ = read_frame(read_shot(burst / "frame_00.dng"))
-    single = cv2.resize(demosaic(first.visible.numpy()), truth.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    first, sensor = read_raw(burst / "frame_00.dng")
+    single = cv2.resize(demosaic(first, sensor.pattern), truth.shape[1::-1], interpolation=cv2.INTER_CUBIC)
     merged = to_float(tifffile.imread(folder / MERGED))
     return {"One frame, enlarged": score(single, truth), "14 frames, merged": score(merged, truth)}

@@ -26,6 +26,10 @@ class InferOptions:
     auto_wb: bool = False
     soften: float = 0
     exposure: float | None = None  # EV, for finished pictures
+    grain: float = 0
+    quality: int | None = None
+    location: bool = False
+    keep_fringes: bool = False
     gap: float = field(default=3, repr=False)
     preview: bool = field(default=False, repr=False)
     device: str = field(default="auto", repr=False)
@@ -44,7 +48,17 @@ class InferOptions:
         return None if self.exposure is None else 2**self.exposure
 
     def request(self, output_format: str, scale: int) -> Request:
-        return Request(output_format, scale, bool(self.crop), self.auto_wb, self.gain, self.preview)
+        return Request(
+            output_format,
+            scale,
+            cropped=bool(self.crop),
+            auto_wb=self.auto_wb,
+            exposure=self.gain,
+            preview=self.preview,
+            quality=self.quality,
+            location=self.location,
+            keep_fringes=self.keep_fringes,
+        )
 
     def output_format(self, default: str) -> str:
         if not self.to_file:

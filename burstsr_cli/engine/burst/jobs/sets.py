@@ -78,9 +78,7 @@ class SetJob(MergeJob[StoredBurst]):
             self.outputs.write(result, encode_rgb(picture, result.suffix))
         if preview:
             mosaic = mosaic_of(planes[0]).numpy()
-            self.outputs.write(
-                preview[0], encode_preview(mosaic, (0, 0), pixels, self.scale, len(planes), colour)
-            )
+            self.outputs.write(preview[0], encode_preview(mosaic, pixels, self.scale, len(planes), colour))
 
     def work(self, bursts: Sequence[StoredBurst]) -> list[Exception | None]:
         """Read, merge and write one batch. Each burst gives its error, or None."""

@@ -1,95 +1,69 @@
-"""Bursts of camera RAW files, which become a DNG or a finished picture."""
+"""Bursts of camera RAW files as frames."""
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from burstsr_cli.engine.burst.merge.frames import Frame, make_frame
-from burstsr_cli.engine.burst.sources.preview import encode_preview
-from burstsr_cli.engine.burst.sources.source import CHALLENGE, Merged, Request
+from burstsr_cli.engine.burst.sources.raw_finishing import RawFinisher
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats.camera import dng
+from burstsr_cli.engine.formats.camera.damage import ENDS_IN_ZEROS, damaged_by_rows
 from burstsr_cli.engine.formats.camera.exif import Shot
 from burstsr_cli.engine.formats.camera.grouping import RawBurst
+from burstsr_cli.engine.formats.camera.mosaics import seen_through
 from burstsr_cli.engine.formats.camera.patterns import is_bayer
-from burstsr_cli.engine.formats.camera.pipeline import Colour, develop, upright
-from burstsr_cli.engine.formats.camera.raw import LINEAR_WHITE, Sensor, read_raw
-from burstsr_cli.engine.formats.camera.tags import checking_tags
-from burstsr_cli.engine.formats.datasets.challenge import encode_linear
-from burstsr_cli.engine.formats.images import encode_rgb
+from burstsr_cli.engine.formats.camera.phases import find_pattern
+from burstsr_cli.engine.formats.camera.raw import read_raw
+from burstsr_cli.engine.formats.camera.tags import CFA_PATTERN, count_frames, read_dng_tags
 from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.runtime.devices import MAX_CPU_JOBS
 from burstsr_cli.engine.runtime.parallel import cores, run_batch
 from burstsr_cli.engine.storage.settings import Role
 
-
-def estimated_colour(image: np.ndarray, colour: Colour) -> Colour:
-    from burstsr_cli.engine.colour.balancing import estimate_illuminant
-
-    step = max(1, min(image.shape[:2]) // 1024)
-    illuminant = estimate_illuminant(image[::step, ::step])
-    return replace(colour, gains=illuminant[1] / illuminant)
+FULL_COLOUR_SUFFIXES = ".arq", ".x3f"
 
 
-@dataclass(frozen=True)
-class RawFinisher:
+class Exposure(NamedTuple):
+    """One frame of a file. `number` is None if the file has no other."""
+
     shot: Shot
-    sensor: Sensor
+    number: int | None = None
 
     @property
-    def orientation(self) -> int:
-        return self.sensor.orientation
-
-    def tags(self, request: Request) -> dng.Tags:
-        with checking_tags(self.shot.path):
-            return dng.merged_tags(self.shot, self.sensor, request.scale, not request.cropped)
-
-    def check(self, request: Request) -> None:
-        if request.format == "dng":
-            self.tags(request)
-
-    def picture(self, image: np.ndarray, colour: Colour, request: Request) -> np.ndarray:
-        picture = develop(image, colour, request.exposure, 16 if request.format == "tif" else 8)
-        if (aspect := self.sensor.pixel_aspect) != 1:
-            picture = cv2.resize(picture, None, fx=aspect, fy=1, interpolation=cv2.INTER_CUBIC)
-        return upright(picture, self.orientation)
-
-    def finish(self, merged: Merged, request: Request, file: BinaryIO) -> bytes | None:
-        image = merged.image.clip(0, 1, out=merged.image)
-        colour = estimated_colour(image, self.sensor.colour) if request.auto_wb else self.sensor.colour
-        if request.format == "dng":
-            tags = self.tags(request)
-            counts = cv2.multiply(image, (LINEAR_WHITE,) * 4, dtype=cv2.CV_16U)
-            dng.write_linear_dng(
-                file, counts, dng.with_white_balance(tags, colour.gains) if request.auto_wb else tags
-            )
-        elif request.format == CHALLENGE:
-            file.write(encode_linear(image.transpose(2, 0, 1)))
-        else:
-            file.write(encode_rgb(self.picture(image, colour, request), f".{request.format}"))
-        if not request.preview:
-            return None
-        mosaic, corner = merged.reference.mosaic.numpy(), merged.region[:2]
-        return encode_preview(mosaic, corner, image, request.scale, merged.frames, colour, self.orientation)
+    def name(self) -> str:
+        return str(self.shot.path) + ("" if self.number is None else f" (frame {self.number})")
 
 
-def read_frame(shot: Shot) -> tuple[Frame, RawFinisher]:
-    mosaic, sensor = read_raw(shot.path)
-    if (pattern := sensor.pattern) is None or not is_bayer(pattern):
+def read_frame(exposure: Exposure, former: np.ndarray | None = None) -> tuple[Frame, RawFinisher]:
+    """A demosaicked frame is cut down to the `former` pattern of its samples, if that is known."""
+    shot = exposure.shot
+    samples, sensor = read_raw(shot.path, exposure.number or 0)
+    pattern = sensor.pattern
+    if samples.ndim == 3 and former is not None:
+        samples, pattern = seen_through(former, samples), former
+    if pattern is None or not is_bayer(pattern):
         kind = "a linear DNG, or from a monochrome" if pattern is None else "from an X-Trans or Quad Bayer"
         raise FileError(shot.path, f"{kind} sensor; merging needs Bayer RAW files")
-    if sensor.shading:
-        sensor.shading.apply(mosaic)
-    return make_frame(str(shot.path), mosaic, pattern, shot.light), RawFinisher(shot, sensor)
+    return make_frame(exposure.name, samples, pattern, shot.light), RawFinisher(shot, sensor)
+
+
+def may_be_demosaicked(path: Path) -> bool:
+    """As far as can be told without decoding it."""
+    suffix = path.suffix.lower()
+    return suffix in FULL_COLOUR_SUFFIXES or (suffix == ".dng" and CFA_PATTERN not in read_dng_tags(path))
+
+
+def layout_of(frame: Frame) -> object:
+    return frame.visible.shape, None if frame.pattern is None else frame.pattern.tobytes()
 
 
 @dataclass(frozen=True)
 class RawSource:
     burst: RawBurst
-    role: Role = "handheld"
     default_format: str = "dng"
 
     @property
@@ -100,16 +74,47 @@ class RawSource:
     def files(self) -> list[Path]:
         return self.burst.frames
 
+    @cached_property
+    def exposures(self) -> list[Exposure]:
+        counts = [(shot, count_frames(shot.path)) for shot in self.burst.shots]
+        return [Exposure(shot, k if count > 1 else None) for shot, count in counts for k in range(count)]
+
+    @cached_property
+    def demosaicking(self) -> tuple[bool, np.ndarray | None]:
+        """Whether the first readable file has full colour, and if so the pattern that it was made from."""
+        for path in self.files:
+            with suppress(FileError, OSError):  # `read` names it
+                if not may_be_demosaicked(path):
+                    break
+                samples, sensor = read_raw(path)
+                if samples.ndim == 2:
+                    break
+                if not sensor.blank_rows or path is self.files[-1]:
+                    return True, find_pattern(samples)
+        return False, None
+
+    @property
+    def role(self) -> Role:
+        """Interpolated colours mislead the model for RAW frames. That for developed pictures expects them."""
+        full_colour, former = self.demosaicking
+        return "developed" if full_colour and former is None else "handheld"
+
     @property
     def shape(self) -> tuple[int, int, int]:
-        return len(self.burst.shots), *self.burst.shots[0].size
+        return len(self.exposures), *self.burst.shots[0].size
 
     def describe(self) -> str:
         return self.burst.describe()
 
     def read(self, reporter: Reporter) -> dict[Frame, RawFinisher]:
-        batch = run_batch("reading", read_frame, self.burst.shots, reporter, min(cores(), MAX_CPU_JOBS))
+        former, workers = self.demosaicking[1], min(cores(), MAX_CPU_JOBS)
+        batch = run_batch("reading", lambda one: read_frame(one, former), self.exposures, reporter, workers)
         read = dict(pair for _, pair in batch)
-        if len({frame.picture for frame in read}) > 1:
-            raise FileError(self.files[0], "the frames of its burst have different Bayer orders")
+        blanks = [finisher.sensor.blank_rows for finisher in read.values()]
+        for frame, damaged in zip(list(read), damaged_by_rows(blanks, self.shape[1]) if read else ()):
+            if damaged:
+                reporter.fail(FileError(frame.name, ENDS_IN_ZEROS))
+                del read[frame]
+        if len(set(map(layout_of, read))) > 1:
+            raise FileError(self.files[0], "the frames of its burst have different colour patterns")
         return read

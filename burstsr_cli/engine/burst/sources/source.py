@@ -1,7 +1,7 @@
 """What every kind of input offers: frames, each with a way to finish a merge that starts from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
@@ -23,16 +23,45 @@ class Request:
     scale: int
     cropped: bool = False
     auto_wb: bool = False
-    exposure: float | None = None  # a gain
+    exposure: float | None = None  # a gain, on top of the automatic one
     preview: bool = False
+    quality: int | None = None  # of a JPEG
+    location: bool = False  # whether to copy it
+    keep_fringes: bool = False
 
 
 @dataclass(frozen=True)
 class Merged:
     image: np.ndarray  # (H, W, 3) float32 on the reference's scale, unrotated; a finisher may change it
-    reference: Frame
+    used: Sequence[Frame]  # the reference first
+    gains: Sequence[float]  # that bring each of them to the reference's scale
     region: Box  # of the reference's mosaic
-    frames: int
+    ceiling: float = 1  # where `image` clips: above 1 if shorter frames than the reference went in
+    fallback: float | None = None  # the share of the picture that comes from the reference alone
+    findings: list[str] = field(default_factory=list)  # for the closing line; a finisher adds its own
+
+    @property
+    def reference(self) -> Frame:
+        return self.used[0]
+
+    @property
+    def frames(self) -> int:
+        return len(self.used)
+
+    @property
+    def corner(self) -> tuple[int, int]:
+        """The row and column of the reference's `visible` samples at which `image` starts."""
+        return self.region.top - self.reference.picture.top, self.region.left - self.reference.picture.left
+
+    @property
+    def longest(self) -> float:
+        """How many times as bright as the reference the brightest frame is."""
+        return 1 / min(self.gains)
+
+    @property
+    def bracket(self) -> float:
+        """The brightest frame over the darkest."""
+        return max(self.gains) / min(self.gains)
 
 
 class Finisher(Protocol):

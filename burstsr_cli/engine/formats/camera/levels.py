@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from PIL.ExifTags import Base as Tag
 
-from burstsr_cli.engine.formats.camera.tags import Tags, numbers
+from burstsr_cli.engine.formats.camera.tags import FLOATING_POINT, Tags, numbers
 
-FLOATING_POINT, LOSSY_JPEG = 3, 34892  # LibRaw rescales such DNGs, so that their own levels no longer hold
+LOSSY_JPEG = 34892  # LibRaw rescales such DNGs, and those of floats, so their own levels no longer hold
 LOWEST_CEILING = 0.6  # of the stated range; no camera is known to clip further below its stated white
 SAMPLES_LOOKED_AT = 250_000  # of each colour, in the search for a plateau
 MIN_PLATEAU = 12  # of the samples looked at; fewer are hot pixels

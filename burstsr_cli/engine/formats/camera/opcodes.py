@@ -15,6 +15,7 @@ TRIM_BOUNDS, MAP_TABLE, MAP_POLYNOMIAL, GAIN_MAP, WARP_RECTILINEAR_2 = 6, 7, 8, 
 WARPS = {WARP_RECTILINEAR, WARP_FISHEYE, WARP_RECTILINEAR_2}
 SIZE_FREE = WARPS | {RADIAL_VIGNETTE}  # they use relative coordinates
 WITH_AREA = {TRIM_BOUNDS, MAP_TABLE, MAP_POLYNOMIAL, GAIN_MAP}
+WARP_CENTRE_BYTES = 16  # two doubles, behind the coefficients of each plane
 MAX_GAIN = 256  # lenses lose 3 stops at most in their corners; more is a damaged map
 MAX_MAP_POINTS = 4096  # a side; phones write 13 to 50
 
@@ -61,7 +62,17 @@ def marked_pixels(content: bytes, stored: np.ndarray, curve: np.ndarray) -> np.n
     return bad
 
 
-@dataclass(frozen=True)
+def corrects_fringes(content: bytes) -> bool:
+    """Whether an OpcodeList3 warps the colours differently, which is how it removes colour fringes."""
+    for code, _, body in opcodes(content):
+        if code in WARPS and (planes := int.from_bytes(body[:4])) > 1:
+            size = (len(body) - 4 - WARP_CENTRE_BYTES) // planes
+            if len({body[4 + plane * size :][:size] for plane in range(min(planes, 3))}) > 1:
+                return True
+    return False
+
+
+@dataclass(frozen=True, eq=False)
 class GainMap:
     """Gains on a coarse grid, for the samples in some `rows`, `columns` and `planes` of the active area."""
 
@@ -72,16 +83,18 @@ class GainMap:
     origin: tuple[float, float]  # of the grid, as a share of the area's height and width
     spacing: tuple[float, float]
 
-    def at(self, down: np.ndarray, across: np.ndarray, plane: int) -> np.ndarray:
-        """The gains at the crossings of these places, each a share of the area's height or width."""
-        by_row, by_column = map(interpolation, (down, across), self.gains.shape, self.origin, self.spacing)
-        return by_row @ self.gains[..., min(plane - self.planes.start, self.gains.shape[2] - 1)] @ by_column.T
+    def at(self, ys: np.ndarray, xs: np.ndarray, size: tuple[int, int], plane: int) -> np.ndarray:
+        """The gains at the crossings of these rows and columns, of an active area of this `size`."""
+        grid = self.gains[..., min(plane - self.planes.start, self.gains.shape[2] - 1)]
+        return 1 + self.weights(0, ys, size[0]) @ (grid - 1) @ self.weights(1, xs, size[1]).T
 
-
-def interpolation(places: np.ndarray, points: int, origin: float, spacing: float) -> np.ndarray:
-    """The (places, points) weights that spread a map's points along one side of the image."""
-    index = (places - origin) / spacing if points > 1 else np.zeros(len(places))
-    return (1 - abs(index.clip(0, points - 1)[:, None] - np.arange(points))).clip(min=0).astype(np.float32)
+    def weights(self, axis: int, places: np.ndarray, side: int) -> np.ndarray:
+        """(places, points): how the grid's points spread along one side. Outside the map's area all are 0."""
+        covered, points = (self.rows, self.columns)[axis], self.gains.shape[axis]
+        index = ((places + 0.5) / side - self.origin[axis]) / self.spacing[axis] if points > 1 else 0 * places
+        weights = (1 - abs(index.clip(0, points - 1)[:, None] - np.arange(points))).clip(min=0)
+        first, end = covered.start // covered.step * covered.step, covered.stop + -covered.stop % covered.step
+        return (weights * ((first <= places + 0.5) & (places + 0.5 < end))[:, None]).astype(np.float32)
 
 
 def gain_maps(content: bytes, height: int, width: int) -> list[GainMap]:

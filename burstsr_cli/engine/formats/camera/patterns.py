@@ -28,18 +28,49 @@ def colours_of(pattern: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     ]
 
 
-def spread_out(values: np.ndarray, known: np.ndarray, blur: float) -> np.ndarray:
-    """`values` where they are `known`, and between them a Gaussian mean of those."""
+def local_means(mosaic: np.ndarray, known: np.ndarray, blur: float) -> np.ndarray:
+    """At every pixel, the Gaussian mean of the `known` samples."""
     weights = known.astype(np.float32)
-    total, weight = (cv2.GaussianBlur(image, (0, 0), blur) for image in (values * weights, weights))
-    return np.where(known, values, total / np.maximum(weight, np.finfo(np.float32).tiny))
+    total, weight = (cv2.GaussianBlur(image, (0, 0), blur) for image in (mosaic * weights, weights))
+    return total / np.maximum(weight, np.finfo(np.float32).tiny)
 
 
-def demosaic(mosaic: np.ndarray, pattern: np.ndarray) -> np.ndarray:
-    """A float32 mosaic of any pattern as (H, W, 3), each colour interpolated on its own."""
-    colours = colours_of(pattern, mosaic.shape)
-    blur = 0.5 if len(pattern) == 2 else 0.8  # enough to reach across the widest gap
-    return np.dstack([spread_out(mosaic, colours == colour, blur) for colour in range(3)])
+def demosaic(samples: np.ndarray, pattern: np.ndarray | None) -> np.ndarray:
+    """Any frame's float32 samples as (H, W, 3). Each colour of a mosaic is interpolated on its own."""
+    if pattern is None:
+        return samples if samples.ndim == 3 else cv2.cvtColor(samples, cv2.COLOR_GRAY2RGB)
+    colours = colours_of(pattern, samples.shape)
+    blur = 0.4 if len(pattern) == 2 else 0.8  # enough to reach across the widest gap; bilinear for Bayer
+    masks = (colours == colour for colour in range(3))
+    return np.dstack([np.where(known, samples, local_means(samples, known, blur)) for known in masks])
+
+
+def half_size(samples: np.ndarray, pattern: np.ndarray | None) -> list[np.ndarray]:
+    """A colour frame's red, green and blue at half its size, all on one grid and equally soft."""
+    even = samples[: samples.shape[0] // 2 * 2, : samples.shape[1] // 2 * 2]
+    if pattern is None:
+        planes = list(cv2.split(even))
+    else:
+        colours = colours_of(pattern, even.shape)
+        planes = [
+            local_means(even, colours == colour, 1 if len(pattern) == 2 else 1.4) for colour in range(3)
+        ]
+    return [cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for plane in planes]
+
+
+def overview(samples: np.ndarray, pattern: np.ndarray | None, side: int) -> np.ndarray:
+    """Any frame as small float32 RGB, at most `side` px either way."""
+    period = 1 if pattern is None else len(pattern)
+    factor = min(side / max(samples.shape[:2]), 1 / period)
+    size = max(1, int(factor * samples.shape[1])), max(1, int(factor * samples.shape[0]))
+
+    def small(plane: np.ndarray) -> np.ndarray:
+        return cv2.resize(plane.astype(np.float32), size, interpolation=cv2.INTER_AREA)
+
+    if pattern is None:
+        return demosaic(small(samples), None)
+    places = (np.argwhere(pattern == colour) for colour in range(3))
+    return np.dstack([np.mean([small(samples[y::period, x::period]) for y, x in own], 0) for own in places])
 
 
 def mend(mosaic: np.ndarray, pattern: np.ndarray, bad: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """The camera pipeline: from linear sensor RGB to a picture that looks right."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import cv2
@@ -14,6 +15,7 @@ MIDDLE_GREY = 0.09  # where `auto_exposure` aims the median
 SHOULDER = 0.4  # tones are linear up to here
 MAX_EXPOSURE = 256.0
 PIXELS_AT_ONCE = 1 << 18
+CURVE_STEPS = 1 << 18  # four for each level of a 16-bit picture
 
 
 def srgb_to_linear(x: np.ndarray) -> np.ndarray:
@@ -58,17 +60,29 @@ def develop(
     `exposure` is a gain, chosen from the image if None. A soft shoulder keeps what it pushes past white.
     """
     exposure = exposure or auto_exposure(image, colour, white)
-    lit = np.linspace(0, exposure, 1 << 18)
+    lit = np.linspace(0, exposure, CURVE_STEPS)
     over, peak = (lit - SHOULDER).clip(min=0) / (1 - SHOULDER), (max(exposure, 1) - SHOULDER) / (1 - SHOULDER)
-    toned = lit.clip(max=SHOULDER) + (1 - SHOULDER) * over * (1 + over / peak**2) / (
-        1 + over
-    )  # Reinhard 2002
+    shoulder = over * (1 + over / peak**2) / (1 + over)  # Reinhard 2002
+    toned = lit.clip(max=SHOULDER) + (1 - SHOULDER) * shoulder
     curve = np.rint(linear_to_srgb(toned) * (2**bits - 1)).astype(f"uint{bits}")
+    return through_curve(image, colour, curve, white)
+
+
+def through_curve(
+    image: np.ndarray,
+    colour: Colour,
+    curve: np.ndarray,
+    white: float,
+    adjust: Callable[[np.ndarray, slice], np.ndarray] | None = None,
+) -> np.ndarray:
+    """Camera RGB as linear sRGB, looked up in a `curve`. In between, `adjust` gets each strip of rows."""
     picture = np.empty(image.shape, curve.dtype)
     rows = max(1, PIXELS_AT_ONCE // image.shape[1])
 
     def finish(top: int) -> None:
         linear = colour.apply(np.divide(image[top : top + rows], white, dtype=np.float32))
+        if adjust:
+            linear = adjust(linear, slice(top, top + rows))
         picture[top : top + rows] = curve.take(
             (linear * (len(curve) - 1) + 0.5).astype(np.int32), mode="clip"
         )

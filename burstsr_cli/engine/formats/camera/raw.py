@@ -12,10 +12,17 @@ import rawpy
 from PIL.ExifTags import Base as Tag
 
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats.camera import levels, matrices, opcodes, patterns
+from burstsr_cli.engine.formats.camera import damage, levels, matrices, opcodes, patterns
 from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ, Colour, upright
 from burstsr_cli.engine.formats.camera.shading import Shading
-from burstsr_cli.engine.formats.camera.tags import CFA_PATTERN, Tags, checking_tags, numbers, read_dng_tags
+from burstsr_cli.engine.formats.camera.tags import (
+    CFA_PATTERN,
+    Tags,
+    checking_tags,
+    is_jpeg_xl,
+    numbers,
+    read_dng_tags,
+)
 from burstsr_cli.engine.formats.images import PHOTO_SUFFIXES, check_size
 
 RAW_SUFFIXES = frozenset(
@@ -45,7 +52,12 @@ def open_raw(path: Path, index: int = 0) -> Iterator[rawpy.RawPy]:
         if path.suffix.lower() in DEVELOPED_SUFFIXES:
             raise FileError(path, "a developed picture (JPEG or the like), not a camera RAW file") from error
         if isinstance(error, rawpy.LibRawFileUnsupportedError | NotImplementedError):
-            raise FileError(path, "not a RAW file that LibRaw can read") from error
+            kind = (
+                "a DNG in JPEG XL, which LibRaw cannot"
+                if is_jpeg_xl(path)
+                else "not a RAW file that LibRaw can"
+            )
+            raise FileError(path, f"{kind} read") from error
         raise FileError(path, "a damaged or cut RAW file") from error
 
 
@@ -58,6 +70,7 @@ class Sensor:
     pattern: np.ndarray | None  # a square of 0, 1, 2 for R, G, B; None for full colour and for monochrome
     monochrome: bool
     ceiling: np.ndarray  # where each colour clips, up to 1. The samples that reach it are set to 1.
+    blank_rows: int  # at the end, which damage or a border has left; the burst tells which
     shading: Shading | None  # not yet undone in the samples
     orientation: int
     crop: tuple[int, int, int, int] | None  # the maker's x, y, width, height
@@ -188,13 +201,17 @@ def decode(
             patterns.mend(samples[..., 0], pattern, visible)
     active_area = height + lost[0], width + lost[1]
     gain_maps = opcodes.gain_maps(opcode_list(tags, Tag.OpcodeList2), *active_area)
+    shading = Shading(gain_maps, active_area, lost, pattern) if gain_maps else None
+    if shading:
+        shading.even_out(samples[..., 0])
     sensor = Sensor(
         path=path,
         size=(height, width),
         pattern=pattern,
         monochrome=raw.num_colors == 1,
         ceiling=ceiling,
-        shading=Shading(gain_maps, active_area, lost) if gain_maps else None,
+        blank_rows=damage.blank_rows(counts, black.highest, white),
+        shading=shading,
         orientation=ORIENTATIONS[raw.sizes.flip],
         crop=makers_crop(raw, tags, lost),
         pixel_aspect=raw.sizes.pixel_aspect,
@@ -205,13 +222,22 @@ def decode(
     return (samples if planes == 3 else samples[..., 0]), sensor
 
 
+def checked_tags(raw: rawpy.RawPy, path: Path, index: int = 0) -> Tags:
+    """A DNG's tags, once it is certain that the file's pixels are all there."""
+    if tags := read_dng_tags(path, index):
+        damage.check_segments(path, tags)
+    else:
+        damage.check_packed_tail(path, index, raw.raw_image_visible)
+    return tags
+
+
 def read_raw(path: Path, index: int = 0) -> tuple[np.ndarray, Sensor]:
     """The visible samples of the file's frame number `index`, unrotated: float32, black at 0 and white at 1.
 
     They are (H, W) for a mosaic or a monochrome sensor, and (H, W, 3) if the file is demosaicked already.
     """
     with open_raw(path, index) as raw, checking_tags(path):
-        tags = read_dng_tags(path, index)
+        tags = checked_tags(raw, path, index)
         if cause := unusual_sensor(raw, tags):
             raise FileError(path, f"{cause}, which cannot be merged")
         return decode(raw, path, tags)
@@ -229,9 +255,9 @@ def libraw_linear(raw: rawpy.RawPy, **settings: object) -> np.ndarray:
     )
 
 
-def to_counts(samples: np.ndarray) -> np.ndarray:
-    """Samples from 0 to 1 as uint16 up to `LINEAR_WHITE`, rounded and clipped."""
-    return cv2.addWeighted(samples, LINEAR_WHITE, samples, 0, 0, dtype=cv2.CV_16U)
+def to_counts(samples: np.ndarray, white: float = LINEAR_WHITE) -> np.ndarray:
+    """Float samples as uint16 in which 1 is `white`, rounded and clipped."""
+    return cv2.addWeighted(samples, white, samples, 0, 0, dtype=cv2.CV_16U)
 
 
 def demosaicked(raw: rawpy.RawPy, samples: np.ndarray, sensor: Sensor) -> np.ndarray:
@@ -263,11 +289,16 @@ def read_linear(path: Path, black: float | None = None) -> tuple[np.ndarray, Col
     with open_raw(path) as raw, checking_tags(path):
         if raw.num_colors == 1:
             raise FileError(path, "from a monochrome sensor, so it has no colours")
-        tags, orientation = read_dng_tags(path), ORIENTATIONS[raw.sizes.flip]
+        tags, orientation = checked_tags(raw, path), ORIENTATIONS[raw.sizes.flip]
         if unusual_sensor(raw, tags):
             image = libraw_linear(raw, user_black=None if black is None else round(black))
             return upright(image, orientation), Colour()
         samples, sensor = decode(raw, path, tags, black)
-        if sensor.shading:
-            sensor.shading.apply(samples)
-        return upright(demosaicked(raw, samples, sensor), orientation), sensor.colour
+        if damage.damaged_by_rows([sensor.blank_rows], len(samples))[0]:
+            raise FileError(path, damage.ENDS_IN_ZEROS)
+        image = demosaicked(raw, samples, sensor)
+    if sensor.shading:
+        lifted = image.astype(np.float32)
+        sensor.shading.undo(lifted, *map(np.arange, sensor.size))
+        image = to_counts(lifted, 1)
+    return upright(image, orientation), sensor.colour

@@ -2,8 +2,9 @@
 
 import struct
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,12 @@ from burstsr_cli.engine.errors import FileError
 Tags = dict[int, tuple[int, Any]]  # code -> TIFF type, value
 
 CFA, LINEAR_RAW = 32803, 34892  # the two values of PhotometricInterpretation that raw pixels have
+FLOATING_POINT = 3  # as a SampleFormat, and as a Predictor
+JPEG_XL = 52546  # as a Compression
 CFA_PATTERN = 33422  # TIFF/EP's tag; Pillow gives its name to EXIF's
 RATIONAL_TYPES = TiffTags.RATIONAL, TiffTags.SIGNED_RATIONAL
+# Since DNG 1.6: a third illuminant with its matrices and table, and the data of custom illuminants.
+FURTHER_ILLUMINANTS = (52529, 52530, 52531, 52532, 52537, 52533, 52534, 52535)
 # Tags that describe the camera and its colours, and so hold for a merge as they do for its frames.
 CARRIED_OVER = [
     *(
@@ -34,8 +39,7 @@ CARRIED_OVER = [
         """.split()  # noqa: SIM905
     ),
     *(51107, 51108, 51109, 51110),  # the encodings of the profile's tables, its exposure offset and its black
-    *(52529, 52530, 52531, 52532, 52537),  # a third illuminant with its matrices and table
-    *(52533, 52534, 52535),  # IlluminantData, which spells out a custom illuminant
+    *FURTHER_ILLUMINANTS,
 ]
 LAYOUT = [
     CFA_PATTERN,
@@ -45,7 +49,7 @@ LAYOUT = [
         Compression SampleFormat StripOffsets StripByteCounts TileOffsets TileByteCounts ActiveArea
         CFARepeatPatternDim CFAPlaneColor CFALayout DefaultCropOrigin DefaultCropSize
         BlackLevel BlackLevelRepeatDim BlackLevelDeltaH BlackLevelDeltaV WhiteLevel
-        OpcodeList1 OpcodeList2 OpcodeList3
+        OpcodeList1 OpcodeList2 OpcodeList3 XMLPacket
         """.split()  # noqa: SIM905
     ),
 ]
@@ -104,3 +108,26 @@ def read_dng_tags(path: Path, index: int = 0) -> Tags:
         found = {tag.code: tag for page in pages for tag in page.tags if tag.code in READ}
         values = {code: (int(tag.dtype), tag_value(tag, tiff)) for code, tag in found.items()}
     return {code: tag for code, tag in values.items() if tag[1] is not None}
+
+
+def is_jpeg_xl(path: Path) -> bool:
+    with suppress(FileError):
+        return JPEG_XL in numbers(read_dng_tags(path), Tag.Compression)
+    return False
+
+
+def count_frames(path: Path) -> int:
+    """Pixel shift puts several exposures in one DNG or PEF, as directories of the same size.
+
+    Further frames in other formats are no exposures of their own, such as half of a Canon's dual pixels.
+    """
+    if path.suffix.lower() in (".dng", ".pef"):
+        with (
+            suppress(FileError, OSError),
+            checking_tags(path),
+            path.open("rb") as file,
+            tifffile.TiffFile(file) as tiff,
+        ):
+            kinds = [(page.shape, page.photometric) for page in raw_pages(tiff)]
+            return len(list(takewhile(lambda kind: kind == kinds[0], kinds))) or 1
+    return 1

@@ -1,0 +1,176 @@
+"""Colour fringes (lateral chromatic aberration): a lens draws red and blue a little larger or smaller.
+
+They are measured on the frames and removed from the merge. Moving the samples before the merge would upset
+the network, which expects the reference's samples on their grid.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from burstsr_cli.engine.formats.camera.patterns import half_size
+from burstsr_cli.engine.runtime.parallel import thread_map
+
+RED, GREEN, BLUE = 0, 1, 2
+TERMS = 5
+BLOCK, SMALL_BLOCK, ENOUGH_BLOCKS = 32, 12, 200  # px of a half-size plane; small frames need smaller ones
+FINE, COARSE = 0.7, 3.0  # the blurs, in the same px, whose difference holds the edges
+FLOOR = 0.05  # of the mean level, added before the logarithm so that noise in shadows is no edge
+NEARLY_CLIPPED = 0.9  # near such samples the colours' edges differ for another reason
+ROUNDS = 4
+SAME_EDGES = 0.5  # the least ratio of a colour's contrast to green's, in a block that counts
+LEAST_MISFIT = 0.01  # of a block's contrast, so that no block outweighs all the others
+MIN_BLOCKS = 12  # with edges; fewer cannot tell a lens from a coloured thing
+STIFFNESS = np.array([3, 3, 0.1, 3, 3])  # pulls each term to 0; that of the plain magnification least
+MIN_SHIFT = 0.15  # px anywhere in the frame; less cannot be seen, and some scenes suggest as much
+MIN_CERTAINTY = 4  # times its own standard error
+MAX_SHIFT = 0.005  # of the frame's diagonal; lenses stay under a fifth of that
+ROWS_AT_ONCE = 256
+KNOT_SPACING = 16  # px of the result between the places at which the shift is worked out
+
+
+def terms(ys: np.ndarray, xs: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """(rows, columns, 2, TERMS): how far each term moves these places of a frame, across and down.
+
+    The terms are a shift each way, and a cubic in the distance from the centre, which is 1 in the corners.
+    """
+    radius = np.hypot(*size) / 2
+    x, y = np.meshgrid((xs - (size[1] - 1) / 2) / radius, (ys - (size[0] - 1) / 2) / radius)
+    r, one, zero = np.hypot(x, y), np.ones_like(x), np.zeros_like(x)
+    across, down = [one, zero, x, x * r, x * r * r], [zero, one, y, y * r, y * r * r]
+    return np.stack([np.stack(across, -1), np.stack(down, -1)], -2)
+
+
+def across_the_frame(size: tuple[int, int]) -> np.ndarray:
+    return terms(np.linspace(0, size[0] - 1, 9), np.linspace(0, size[1] - 1, 9), size)
+
+
+def largest_shift(fit: np.ndarray, size: tuple[int, int]) -> float:
+    return float(np.linalg.norm(across_the_frame(size) @ fit, axis=-1).max())
+
+
+def edges(plane: np.ndarray) -> np.ndarray:
+    """Edges in proportion to the light, which makes them alike in all colours."""
+    lit = plane.clip(min=0)
+    logs = np.log(lit + np.float32(FLOOR * lit.mean() + 1e-6))
+    return cv2.GaussianBlur(logs, (0, 0), FINE) - cv2.GaussianBlur(logs, (0, 0), COARSE)
+
+
+class Blocks:
+    """One frame's edges in each colour, at half its size, and cut into blocks."""
+
+    def __init__(self, samples: np.ndarray, pattern: np.ndarray | None):
+        planes = half_size(samples, pattern)
+        self.side = BLOCK if planes[0].size >= ENOUGH_BLOCKS * BLOCK**2 else SMALL_BLOCK
+        self.count = planes[0].shape[0] // self.side, planes[0].shape[1] // self.side
+        whole = np.s_[: self.count[0] * self.side, : self.count[1] * self.side]
+        self.edges = [edges(plane)[whole] for plane in planes]
+        clipped = (np.maximum.reduce(planes)[whole] > NEARLY_CLIPPED).astype(np.uint8)
+        self.usable = 1 - cv2.dilate(clipped, np.ones((7, 7), np.uint8)).astype(np.float32)
+        self.usable[:2] = self.usable[:, :2] = self.usable[-2:] = self.usable[:, -2:] = 0
+        centres = (2 * self.side * (np.arange(count) + 0.5) - 0.5 for count in self.count)
+        self.terms = terms(*centres, samples.shape[:2])
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        return cv2.resize(values, self.count[::-1], interpolation=cv2.INTER_AREA)
+
+    def equations(self, colour: int, fit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each block that counts, the normal equations `matrix @ step = pull` of a better fit."""
+        own, (height, width) = self.edges[colour], self.usable.shape
+        # Each block is compared with green as the fit moves it, by half as many of these larger pixels.
+        flow = cv2.resize(np.float32(self.terms @ fit / 2), (width, height))
+        flow[..., 0] += np.arange(width, dtype=np.float32)
+        flow[..., 1] += np.arange(height, dtype=np.float32)[:, None]
+        green = cv2.remap(self.edges[GREEN], flow, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+        # The slopes are green's, whose noise is not the colour's.
+        dx, dy = (cv2.Sobel(green, -1, a, 1 - a, ksize=1, scale=1 / 4) * self.usable for a in (1, 0))
+        green, own = green * self.usable, own * self.usable
+
+        ratio = self.means(own * green) / (self.means(green * green) + 1e-12)
+        misfit = own - green * cv2.resize(ratio, (width, height), interpolation=cv2.INTER_NEAREST)
+        variance = self.means(misfit * misfit) + LEAST_MISFIT * self.means(own * own) + 1e-12
+        counts = ratio > SAME_EDGES
+        xx, xy, yy = self.means(dx * dx), self.means(dx * dy), self.means(dy * dy)
+        structure = (np.array([[xx, xy], [xy, yy]]) * ratio**2 / variance)[..., counts]
+        slopes = (np.array([self.means(dx * misfit), self.means(dy * misfit)]) * ratio / variance)[:, counts]
+        moves = self.terms[counts]
+        return np.einsum("nak,abn,nbl->nkl", moves, structure, moves), np.einsum("nak,an->nk", moves, slopes)
+
+
+def fit_colour(frames: list[Blocks], colour: int, size: tuple[int, int]) -> np.ndarray:
+    """The colour's terms, or zeros unless the frames leave no doubt."""
+    fit, none = np.zeros(TERMS), np.zeros(TERMS)
+    for _ in range(ROUNDS):
+        matrices, pulls = map(np.concatenate, zip(*(frame.equations(colour, fit) for frame in frames)))
+        if len(pulls) < MIN_BLOCKS * len(frames):
+            return none
+        inverse = np.linalg.inv(matrices.sum(0) + np.diag(STIFFNESS))
+        step = inverse @ (pulls.sum(0) - STIFFNESS * fit)
+        fit = fit + step
+        if not MIN_SHIFT / 2 < largest_shift(fit, size) < MAX_SHIFT * np.hypot(*size):
+            return none
+        if largest_shift(step, size) < MIN_SHIFT / 4:
+            break
+    # The error follows from how far the blocks disagree. Frames repeat one scene, so they count as one.
+    doubts = pulls - matrices @ step
+    covariance = inverse @ (len(frames) * doubts.T @ doubts) @ inverse
+    moves = across_the_frame(size).reshape(-1, TERMS)
+    certain = np.mean((moves @ fit) ** 2) > MIN_CERTAINTY**2 * np.mean(np.sum(moves @ covariance * moves, 1))
+    return fit if certain and largest_shift(fit, size) >= MIN_SHIFT else none
+
+
+@dataclass(frozen=True)
+class Fringes:
+    """In a frame of `size`, a colour's sample at p shows what green shows at p + terms(p) @ its fit."""
+
+    fits: dict[int, np.ndarray]
+    size: tuple[int, int]
+
+    @property
+    def width(self) -> float:
+        """Of the widest, in px of a frame."""
+        return max(largest_shift(fit, self.size) for fit in self.fits.values())
+
+    def remove(self, image: np.ndarray, ys: np.ndarray, xs: np.ndarray) -> None:
+        """In place, from (H, W, 3) whose evenly spaced rows and columns lie at `ys` and `xs` of the frame."""
+        if min(len(ys), len(xs)) < 2:
+            return
+        scale, width = 1 / (xs[1] - xs[0]), len(xs)
+        reach = int(scale * self.width) + 8  # rows that a strip reads beyond itself, the kernel's included
+
+        def knots(places: np.ndarray) -> np.ndarray:
+            """The places from which `cv2.resize` interpolates to these."""
+            return cv2.resize(
+                places[None], (-(-len(places) // KNOT_SPACING), 1), interpolation=cv2.INTER_AREA
+            )[0]
+
+        for colour, fit in self.fits.items():
+            plane = np.ascontiguousarray(image[..., colour])
+
+            def move(
+                top: int, plane: np.ndarray = plane, colour: int = colour, fit: np.ndarray = fit
+            ) -> None:
+                rows, first = ys[top : top + ROWS_AT_ONCE], max(0, top - reach)
+                shift = np.float32(terms(knots(rows), knots(xs), self.size) @ fit * -scale)
+                flow = cv2.resize(shift, (width, len(rows)))
+                flow[..., 0] += np.arange(width, dtype=np.float32)
+                flow[..., 1] += np.arange(top - first, top - first + len(rows), dtype=np.float32)[:, None]
+                source = plane[first : top + ROWS_AT_ONCE + reach]
+                moved = cv2.remap(source, flow, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+                image[top : top + ROWS_AT_ONCE, :, colour] = moved
+
+            list(thread_map(move, range(0, len(image), ROWS_AT_ONCE)))
+
+
+def measure_fringes(frames: Iterable[np.ndarray], pattern: np.ndarray | None) -> Fringes | None:
+    """From float32 mosaics of one size in this `pattern`, or (H, W, 3) frames. None if they have none."""
+    frames = list(frames)
+    size = frames[0].shape[0], frames[0].shape[1]
+    if min(size) < 2 * SMALL_BLOCK:
+        return None
+    blocks = [Blocks(samples, pattern) for samples in frames]
+    fits = zip((RED, BLUE), thread_map(lambda colour: fit_colour(blocks, colour, size), (RED, BLUE)))
+    found = {colour: fit for colour, fit in fits if fit.any()}
+    return Fringes(found, size) if found else None

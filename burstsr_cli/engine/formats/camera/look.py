@@ -1,0 +1,207 @@
+"""How a finished picture looks: like the camera's own where the file has one, and else like a camera's."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+
+from burstsr_cli.engine.formats.camera.lifting import Lift, flattening, stops
+from burstsr_cli.engine.formats.camera.pipeline import (
+    CURVE_STEPS,
+    MAX_EXPOSURE,
+    MIDDLE_GREY,
+    SRGB_TO_XYZ,
+    Colour,
+    through_curve,
+    upright,
+)
+
+LUMINANCE = SRGB_TO_XYZ[1].astype(np.float32)
+HALFWAY = 0.125  # the exposure that is shown half as bright as an endless one; fits Nikon's standard curve
+TONES = np.linspace(0, 1, 33)  # the displayed values at which a camera's own curve is sampled
+
+# Metering without a preview
+NIGHT_GREY = 0.018  # where a night's median goes: 35 of 255
+NIGHT, DAY = 0, 7  # light values (EV at ISO 100) of a dim street, and of a bright room
+UNKNOWN_LIGHT_LIFT = (
+    0.3  # of the stops from the median to middle grey, if the tags do not tell night from day
+)
+MOST_DIMMING = 0.5  # of a bright frame; phones put middle grey twice as high as cameras do
+BRIGHT, BRIGHT_AT = 97, 0.6  # this percentile is lifted no further than here, short of the curve's shoulder
+
+# Brackets
+MIN_BRACKET = 1.8  # longest over shortest frame; less is flicker
+SHADOWS, SHADOWS_UNDER_GREY = 10, 4  # this percentile is lifted to so many times under the median's goal
+HIGHLIGHTS, HIGHLIGHTS_AT = 99.8, 0.7  # this one is not lifted locally, and as a whole only up to here
+MOST_FLATTENING = 0.75  # of the steps in the light; any more, and a window is no brighter than its room
+
+# Following the camera's preview
+PERCENTILES = np.linspace(0.5, 99.5, 100)
+SAME_SCENE = 0.7  # the least correlation of a preview with the frame; flat or foreign ones have far less
+COMPARED_SIDE = 24  # px, at which the lens's distortion no longer matters
+SLOPES = 0.3, 3.5  # of the camera's curve over ours; steeper would bring out noise and bands
+FITTING_ROUNDS = 3  # the curve works on each colour, but is judged by luma
+
+
+@dataclass(frozen=True)
+class Look:
+    """From linear camera RGB, which clips at `white`, to sRGB."""
+
+    colour: Colour
+    white: float = 1
+    gain: float = 1
+    tones: np.ndarray = field(default_factory=TONES.copy)  # what becomes of `TONES`
+    lift: Lift | None = None
+    exposure: float = 1  # the user's gain, on top of the automatic one
+
+    def shown(self, linear: np.ndarray) -> np.ndarray:
+        """sRGB values from 0 to 1, for linear ones that are 1 at `white`."""
+        lit = linear * (self.gain * self.white * self.exposure)
+        peak = self.gain * self.white * max(1, self.exposure)  # white stays white, unless the user darkens it
+        plain = lit / (lit + HALFWAY) * (1 + HALFWAY / peak)
+        return plain if np.array_equal(self.tones, TONES) else smoothly(plain.clip(0, 1), self.tones)
+
+    def render(
+        self, image: np.ndarray, bits: int = 8, places: tuple[np.ndarray, np.ndarray] | None = None
+    ) -> np.ndarray:
+        """The picture of `image` (H, W, 3), whose rows and columns lie at these shares of the frame."""
+        curve = np.rint(self.shown(np.linspace(0, 1, CURVE_STEPS)) * (2**bits - 1)).astype(f"uint{bits}")
+
+        def lifted(linear: np.ndarray, rows: slice) -> np.ndarray:
+            assert self.lift and places
+            return linear * self.lift.gains(linear @ LUMINANCE, places[0][rows], places[1])[..., None]
+
+        return through_curve(image, self.colour, curve, self.white, lifted if self.lift else None)
+
+
+def smoothly(values: np.ndarray, tones: np.ndarray) -> np.ndarray:
+    """`values` through the curve that takes `TONES` to `tones`, with its corners rounded."""
+    fine = np.linspace(0, 1, 32 * (len(TONES) - 1) + 1)
+    change = np.interp(fine, TONES, tones) - fine
+    window = np.hanning(33)
+    rounded = np.convolve(np.pad(change, 16, "reflect", reflect_type="odd"), window / window.sum(), "valid")
+    return np.interp(values, fine, fine + rounded)
+
+
+def luma(picture: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(picture.astype(np.float32), cv2.COLOR_RGB2GRAY)
+
+
+def middle_part(image: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """The largest central part with the proportions of `like`."""
+    factor = min(have / want for have, want in zip(image.shape[:2], like.shape[:2]))
+    top, left = (round((have - factor * want) / 2) for have, want in zip(image.shape[:2], like.shape[:2]))
+    return image[top : len(image) - top, left : image.shape[1] - left]
+
+
+def same_view(linear: np.ndarray, preview: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The parts of the frame and of its preview that show the same, if any do.
+
+    Some cameras turn their previews, cut them to other proportions, or fill them up with black bars.
+    """
+
+    def likeness(pair: tuple[np.ndarray, np.ndarray]) -> float:
+        ours, theirs = (cv2.resize(part, (COMPARED_SIDE,) * 2, interpolation=cv2.INTER_AREA) for part in pair)
+        ours, theirs = (part - part.mean() for part in (np.sqrt(luma(ours)), luma(theirs)))
+        return float(np.sum(ours * theirs) / (np.linalg.norm(ours) * np.linalg.norm(theirs) + 1e-6))
+
+    factor = min(1, max(linear.shape) / max(preview.shape))
+    small = cv2.resize(preview, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
+    turns = [upright(small, orientation) for orientation in (1, 3, 6, 8)]
+    pairs = [
+        pair
+        for turn in turns
+        for pair in ((middle_part(linear, turn), turn), (linear, middle_part(turn, linear)))
+    ]
+    best = max(pairs, key=likeness)
+    return best if likeness(best) >= SAME_SCENE else None
+
+
+def like_preview(look: Look, linear: np.ndarray, preview: np.ndarray) -> Look:
+    """The gain and the curve that give the frame its preview's histogram."""
+    wanted = np.percentile(luma(preview), PERCENTILES) / 255
+    levels = np.percentile(linear @ LUMINANCE, PERCENTILES)
+    gains = np.geomspace(1 / 4, MAX_EXPOSURE, 121)
+    tried = (replace(look, gain=gain) for gain in gains)
+    look = min(tried, key=lambda trial: abs(trial.shown(levels) - wanted).sum())
+    for _ in range(FITTING_ROUNDS):
+        have = np.percentile(luma(look.shown(linear)), PERCENTILES)
+        tones = np.interp(look.tones, [0, *have, 1], [0, *wanted, 1])
+        steps = np.diff([0, *tones[1:-1], 1]).clip(*(slope * TONES[1] for slope in SLOPES))
+        look = replace(look, tones=np.cumsum([0, *steps]) / steps.sum())
+    return look
+
+
+def median_goal(median: float, light_value: float | None) -> float:
+    """Where a median should go: to middle grey by day, and to much less at night.
+
+    `light_value` is the exposure's EV at ISO 100, which tells night from a day that was shot too dark.
+    """
+    if light_value is None:
+        return max(NIGHT_GREY, median * (MIDDLE_GREY / median) ** UNKNOWN_LIGHT_LIFT)
+    daylight = np.clip((light_value + math.log2(median / MIDDLE_GREY) - NIGHT) / (DAY - NIGHT), 0, 1)
+    return float(NIGHT_GREY * (MIDDLE_GREY / NIGHT_GREY) ** daylight)
+
+
+def metered_gain(luminance: np.ndarray, light_value: float | None, baseline: float) -> float:
+    median, bright = np.exp2(np.percentile(stops(luminance), (50, BRIGHT))).tolist()
+    least = np.clip(MIDDLE_GREY / median, MOST_DIMMING * baseline, baseline)
+    return float(
+        np.clip(min(median_goal(median, light_value) / median, BRIGHT_AT / bright), least, MAX_EXPOSURE)
+    )
+
+
+def with_lift(
+    plain: Look, camera: Look, luminance: np.ndarray, light_value: float | None, bracket: float
+) -> Look:
+    """The look of a bracket whose longest frame is `bracket` times as bright as the one measured here.
+
+    That frame's own look, `camera`, stays unless most of the scene is dark in it.
+    """
+    logs = stops(luminance)
+    dark, median, bright = np.percentile(logs, (SHADOWS, 50, HIGHLIGHTS)) + math.log2(plain.white)
+    longest = None if light_value is None else light_value - math.log2(bracket)
+    goal = math.log2(min(MIDDLE_GREY, max(2**median * bracket, median_goal(2**median * bracket, longest))))
+    overall = np.clip(goal - median, 0, max(0, math.log2(HIGHLIGHTS_AT) - bright))
+    look = camera if goal - median < 1 else replace(plain, gain=2**overall)
+
+    # How much of the light's steps must go, for the shadows and for the median to reach their goals.
+    field = flattening(logs)
+    by_brightness = field.ravel()[np.argsort(logs, None)]
+
+    def gain_at(percentile: float) -> float:
+        start, end = (int(np.clip(percentile + side, 0, 100) / 100 * logs.size) for side in (-0.2, 0.2))
+        return float(np.mean(by_brightness[min(start, end - 1) : end]))
+
+    anchor, given = gain_at(HIGHLIGHTS), math.log2(look.gain)
+    needs = {
+        SHADOWS: min(goal - math.log2(SHADOWS_UNDER_GREY) - dark, math.log2(bracket) + 1),
+        50: goal - median,
+    }
+    shares = [(need - given) / max(gain_at(percentile) - anchor, 1) for percentile, need in needs.items()]
+    share = float(np.clip(max(shares), 0, MOST_FLATTENING))
+    left_over = max(0, needs[50] - given - share * (gain_at(50) - anchor)) if look is not camera else 0
+    lift = Lift.fit(logs, share * (field - anchor)) if share else None
+    return replace(look, gain=look.gain * 2**left_over, lift=lift)
+
+
+def choose_look(
+    plain: Look,
+    overview: np.ndarray,
+    shown: tuple[slice, slice],
+    preview: np.ndarray | None,
+    light_value: float | None,
+    bracket: float,
+) -> Look:
+    """The look for a frame, from an `overview` of all of it in camera RGB.
+
+    `plain` has the gain that the file asks for. The camera's `preview` has the part that is `shown`.
+    """
+    linear = plain.colour.apply(overview / np.float32(plain.white))
+    luminance = linear @ LUMINANCE
+    if preview is not None and (view := same_view(linear[shown], preview)):
+        look = like_preview(plain, *view)
+    else:
+        look = replace(plain, gain=metered_gain(luminance * plain.white, light_value, plain.gain))
+    return with_lift(plain, look, luminance, light_value, bracket) if bracket >= MIN_BRACKET else look
