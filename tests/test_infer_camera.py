@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import rawpy
 import tifffile
-from cameras import BLACK, GAINS, expose, psnr, read_merged, save, save_all, scene, shaken
+from cameras import GAINS, expose, psnr, read_merged, save, save_all, scene, shaken
 from PIL.ExifTags import Base as Tag
 
 from burstsr_cli.engine.formats.camera import dng
@@ -204,18 +204,6 @@ def test_a_broken_frame_is_named_and_the_rest_are_merged(merged, tmp_path, keep)
     assert image.shape == (96, 96, 3)
 
 
-@pytest.mark.parametrize(
-    ("pattern", "cause"),
-    [("GGRGGBGGBGGRBRGRBGGGBGGRGGRGGBRBGBRG", "X-Trans"), ("RRGGRRGGGGBBGGBB", "Quad Bayer")],
-)
-def test_other_mosaics_are_refused(cli, tmp_path, pattern, cause):
-    side = int(len(pattern) ** 0.5)
-    tags = {Tag.CFARepeatPatternDim: (3, (side, side)), 33422: (1, bytes(map("RGB".index, pattern)))}
-    save(tmp_path / "a.dng", expose(scene(48, 48)), blacks=(BLACK,) * 4, tags=tags)
-    assert cause in cli("infer", tmp_path / "a.dng", "--out", tmp_path / "out.dng", code=1).err
-    assert not (tmp_path / "out.dng").exists()
-
-
 def test_jpeg_bursts_are_refused(cli, tmp_path):
     cv2.imwrite(str(tmp_path / "a.JPG"), np.zeros((32, 32, 3), np.uint8))
     for given in (tmp_path, tmp_path / "a.JPG"):
@@ -249,11 +237,9 @@ def test_automatic_white_balance_replaces_a_wrong_one(merged, tmp_path):
     assert np.allclose(neutral, 1 / GAINS, atol=0.2)
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"), [("canon_g1_gmyc.crw", "four-colour"), ("canon_6d_linear_lossy.dng", "linear DNG")]
-)
-def test_real_files_that_are_not_bayer(cli, data, tmp_path, name, cause):
-    assert cause in cli("infer", data / "raw" / name, "--out", tmp_path / "out.dng", code=1).err
+def test_a_four_colour_sensor_is_refused(cli, data, tmp_path):
+    source = data / "raw" / "canon_g1_gmyc.crw"
+    assert "four-colour" in cli("infer", source, "--out", tmp_path / "out.dng", code=1).err
 
 
 @pytest.mark.parametrize("name", ["blackmagic_pocket_gbrg.dng", "canon_550d_rggb.dng", "kodak_dc50_grbg.kdc"])

@@ -16,18 +16,14 @@ ROWS_AT_ONCE = 256
 def noise_of(merged: Merged) -> np.ndarray:
     """(h, w): the reference's samples in the merged region, less what the merge says that they show."""
     frame, region = merged.reference, merged.region
-    rows, columns = region.slices(origin=frame.picture)
-    samples = frame.visible[rows, columns].float().numpy()
+    samples = frame.mosaic[region.slices()].float().numpy()
     clean = cv2.resize(merged.image, (region.width, region.height), interpolation=cv2.INTER_AREA)
     cv2.GaussianBlur(clean, (0, 0), LENS_BLUR, dst=clean)
-    if frame.pattern is not None:
-        clean = seen_through(np.roll(frame.pattern, (-rows.start, -columns.start), (0, 1)), clean)
-    elif samples.ndim < clean.ndim:
-        clean = clean.mean(2)
+    if clean.ndim == 3:
+        clean = seen_through(np.roll(frame.pattern, (-region.top, -region.left), (0, 1)), clean)
     noise = (samples - clean) * (samples < CLIPPED)
     if merged.longest > 1:  # in a bracket's shadows, no more than its longer frames have
         noise *= np.sqrt(clean.clip(1 / merged.longest, 1))
-    noise = noise.mean(2) if noise.ndim == 3 else noise
     noise -= cv2.blur(noise, AROUND)  # noise that is clipped at black would lift the shadows
     limit = LARGEST_GRAIN * cv2.blur(abs(noise), AROUND)
     return noise.clip(-limit, limit)

@@ -14,8 +14,6 @@ from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera.damage import ENDS_IN_ZEROS, damaged_by_rows
 from burstsr_cli.engine.formats.camera.exif import Shot
 from burstsr_cli.engine.formats.camera.grouping import RawBurst
-from burstsr_cli.engine.formats.camera.mosaics import seen_through
-from burstsr_cli.engine.formats.camera.patterns import is_bayer
 from burstsr_cli.engine.formats.camera.phases import find_pattern
 from burstsr_cli.engine.formats.camera.raw import read_raw
 from burstsr_cli.engine.formats.camera.tags import CFA_PATTERN, count_frames, read_dng_tags
@@ -42,13 +40,9 @@ def read_frame(exposure: Exposure, former: np.ndarray | None = None) -> tuple[Fr
     """A demosaicked frame is cut down to the `former` pattern of its samples, if that is known."""
     shot = exposure.shot
     samples, sensor = read_raw(shot.path, exposure.number or 0)
-    pattern = sensor.pattern
-    if samples.ndim == 3 and former is not None:
-        samples, pattern = seen_through(former, samples), former
-    if pattern is None or not is_bayer(pattern):
-        kind = "a linear DNG, or from a monochrome" if pattern is None else "from an X-Trans or Quad Bayer"
-        raise FileError(shot.path, f"{kind} sensor; merging needs Bayer RAW files")
-    return make_frame(exposure.name, samples, pattern, shot.light), RawFinisher(shot, sensor)
+    pattern = former if samples.ndim == 3 else sensor.pattern
+    developed = samples.ndim == 3 and former is None
+    return make_frame(exposure.name, samples, pattern, shot.light, developed), RawFinisher(shot, sensor)
 
 
 def may_be_demosaicked(path: Path) -> bool:
@@ -58,7 +52,7 @@ def may_be_demosaicked(path: Path) -> bool:
 
 
 def layout_of(frame: Frame) -> object:
-    return frame.visible.shape, None if frame.pattern is None else frame.pattern.tobytes()
+    return frame.picture, frame.pattern.tobytes(), frame.grey
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,7 @@ class RawFinisher:
         count = int(np.clip(FRINGE_PIXELS // math.prod(self.sensor.size), 1, FRINGE_FRAMES))
         best = [merged.used[index] for index in np.argsort(stops_off, kind="stable")[:count]]
         if fringes := measure_fringes(
-            (frame.visible.float().numpy() for frame in best), merged.reference.pattern
+            (frame.visible.float().numpy() for frame in best), merged.reference.visible_pattern
         ):
             fringes.remove(merged.image, *places)
             merged.findings.append(f"colour fringes of {fringes.width:.1f} px removed")
@@ -142,7 +142,7 @@ class RawFinisher:
     def look(self, merged: Merged, colour: Colour, white: float, bracket: float) -> Look:
         """Metered on the whole reference frame, so that a crop looks as it does in the whole picture."""
         frame, sensor, shot = merged.reference, self.sensor, self.shot
-        small = overview(frame.visible.numpy(), frame.pattern, OVERVIEW_SIDE)
+        small = overview(frame.visible.numpy(), frame.visible_pattern, OVERVIEW_SIDE)
         factors = small.shape[0] / sensor.size[0], small.shape[1] / sensor.size[1]
         if sensor.shading:
             sensor.shading.undo(
@@ -193,7 +193,9 @@ class RawFinisher:
 
     def encode_preview(self, merged: Merged, scale: int, look: Look) -> bytes:
         frame, samples = merged.reference, merged.reference.visible.numpy()
-        before, after, corner = before_and_after(samples, frame.pattern, merged.corner, merged.image, scale)
+        before, after, corner = before_and_after(
+            samples, frame.visible_pattern, merged.corner, merged.image, scale
+        )
         places = places_of(after.shape, corner, (scale, scale))
         before = np.ascontiguousarray(before[..., 0] if self.sensor.monochrome else before)
         self.restore(before, places, look.colour, 1)

@@ -61,7 +61,7 @@ def edges(plane: np.ndarray) -> np.ndarray:
 class Blocks:
     """One frame's edges in each colour, at half its size, and cut into blocks."""
 
-    def __init__(self, samples: np.ndarray, pattern: np.ndarray | None):
+    def __init__(self, samples: np.ndarray, pattern: np.ndarray):
         planes = half_size(samples, pattern)
         self.side = BLOCK if planes[0].size >= ENOUGH_BLOCKS * BLOCK**2 else SMALL_BLOCK
         self.count = planes[0].shape[0] // self.side, planes[0].shape[1] // self.side
@@ -164,8 +164,8 @@ class Fringes:
             list(thread_map(move, range(0, len(image), ROWS_AT_ONCE)))
 
 
-def measure_fringes(frames: Iterable[np.ndarray], pattern: np.ndarray | None) -> Fringes | None:
-    """From float32 mosaics of one size in this `pattern`, or (H, W, 3) frames. None if they have none."""
+def measure_fringes(frames: Iterable[np.ndarray], pattern: np.ndarray) -> Fringes | None:
+    """From float32 mosaics of one size in this `pattern`. None if they have none."""
     frames = list(frames)
     size = frames[0].shape[0], frames[0].shape[1]
     if min(size) < 2 * SMALL_BLOCK:

@@ -45,32 +45,26 @@ def demosaic(samples: np.ndarray, pattern: np.ndarray | None) -> np.ndarray:
     return np.dstack([np.where(known, samples, local_means(samples, known, blur)) for known in masks])
 
 
-def half_size(samples: np.ndarray, pattern: np.ndarray | None) -> list[np.ndarray]:
-    """A colour frame's red, green and blue at half its size, all on one grid and equally soft."""
-    even = samples[: samples.shape[0] // 2 * 2, : samples.shape[1] // 2 * 2]
-    if pattern is None:
-        planes = list(cv2.split(even))
-    else:
-        colours = colours_of(pattern, even.shape)
-        planes = [
-            local_means(even, colours == colour, 1 if len(pattern) == 2 else 1.4) for colour in range(3)
-        ]
+def half_size(mosaic: np.ndarray, pattern: np.ndarray) -> list[np.ndarray]:
+    """A float32 mosaic's red, green and blue at half its size, all on one grid and equally soft."""
+    even = mosaic[: mosaic.shape[0] // 2 * 2, : mosaic.shape[1] // 2 * 2]
+    colours = colours_of(pattern, even.shape)
+    blur = 1 if len(pattern) == 2 else 1.4
+    planes = (local_means(even, colours == colour, blur) for colour in range(3))
     return [cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for plane in planes]
 
 
-def overview(samples: np.ndarray, pattern: np.ndarray | None, side: int) -> np.ndarray:
-    """Any frame as small float32 RGB, at most `side` px either way."""
-    period = 1 if pattern is None else len(pattern)
-    factor = min(side / max(samples.shape[:2]), 1 / period)
-    size = max(1, int(factor * samples.shape[1])), max(1, int(factor * samples.shape[0]))
+def overview(mosaic: np.ndarray, pattern: np.ndarray, side: int) -> np.ndarray:
+    """A mosaic as small float32 RGB, at most `side` px either way."""
+    period = len(pattern)
+    factor = min(side / max(mosaic.shape), 1 / period)
+    size = max(1, int(factor * mosaic.shape[1])), max(1, int(factor * mosaic.shape[0]))
 
-    def small(plane: np.ndarray) -> np.ndarray:
-        return cv2.resize(plane.astype(np.float32), size, interpolation=cv2.INTER_AREA)
+    def small(y: int, x: int) -> np.ndarray:
+        return cv2.resize(mosaic[y::period, x::period].astype(np.float32), size, interpolation=cv2.INTER_AREA)
 
-    if pattern is None:
-        return demosaic(small(samples), None)
     places = (np.argwhere(pattern == colour) for colour in range(3))
-    return np.dstack([np.mean([small(samples[y::period, x::period]) for y, x in own], 0) for own in places])
+    return np.dstack([np.mean([small(y, x) for y, x in own], 0) for own in places])
 
 
 def mend(mosaic: np.ndarray, pattern: np.ndarray, bad: np.ndarray) -> None:
