@@ -116,7 +116,8 @@ def test_a_real_burst_gives_a_challenge_png(cli, data, tmp_path):
     assert (image.shape, image.dtype) == ((640, 640, 3), np.uint16)
 
 
-def test_synth_names_the_bursts_that_an_earlier_run_left(cli, make_set, tmp_path):
+def test_synth_removes_the_bursts_that_an_earlier_run_left(cli, make_set, tmp_path):
     bursts = make_set("--count", 3, "--size", 64, "--frames", 2)
     again = cli("synth", "--src", tmp_path / "photo.png", "--out", bursts, "--size", 64, "--overwrite")
     assert "2 bursts of an earlier run" in again.err
+    assert [path.name for path in bursts.glob("*/*")] == ["0000", "0000"]

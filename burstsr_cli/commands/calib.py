@@ -80,15 +80,17 @@ def crops(
         raise UsageError("--count, --metadata and the options of one view do not go together")
     shape, suffix = parse_size(size), kind and f".{kind}"
     destination = Destination.of(out, CROP_SUFFIXES)
-    panoramas = planning.find_panoramas(find_dataset(panos), out)
-    inputs = list(panoramas.values())
     with terminal.progress() as reporter:
+        panos = find_dataset(panos)
+        panoramas = planning.find_panoramas(panos, out, reporter)
+        inputs = [panos, *panoramas.values()]
         if metadata:
             if isinstance(shape, tuple):
                 raise UsageError("records keep their shape, so with --metadata give --size as the short side")
-            records = planning.find_under(find_dataset(metadata), [".json"], "crop records", out)
+            metadata = find_dataset(metadata)
+            records = planning.find_records(metadata, out, reporter)
             jobs = planning.replay_jobs(panoramas, records, shape, suffix, reporter)
-            inputs += records
+            inputs += [metadata, *records]
         elif given:
             jobs = planning.view_jobs(panoramas, shape, suffix, **given)
         else:
@@ -202,7 +204,7 @@ def save_points(
     columns = {f"{name}_{part}": x for name, found in points.items() for part, x in found.lists().items()}
     table = {"name": names, **columns} if names else columns
     files = [path for path in (plot, csv) if path]
-    outputs = Outputs(files[0], sources, table, overwrite)
+    outputs = Outputs(files[0], sources, {"the points": table}, overwrite, kind="calib measure")
     outputs.wanted(files)
     if plot:
         from burstsr_cli.engine.calib.plots import plot_surfaces

@@ -105,12 +105,14 @@ def synth(
         "read_noise": read_noise,
     }
     given = {key: value for key, value in {**shape, **motion, **camera}.items() if value is not None}
-    chosen, photos = make_options(kind, **given), find_photos(find_dataset(src), split)
+    chosen, source = make_options(kind, **given), find_dataset(src)
+    photos = find_photos(source, split)
     with terminal.progress() as reporter:
         made = write_set(
             photos,
             out,
             chosen,
+            photo_folders=[source],
             count=count,
             seed=seed,
             flow=flow,

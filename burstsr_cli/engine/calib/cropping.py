@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from burstsr_cli.engine.calib.contact_sheet import contact_sheet
-from burstsr_cli.engine.calib.planning import CropJob
+from burstsr_cli.engine.calib.planning import KIND, CropJob
 from burstsr_cli.engine.calib.rendering import crop
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.images import encode_rgb, to_float, to_integers
@@ -17,7 +17,6 @@ from burstsr_cli.engine.runtime.parallel import attempt, cores, thread_map
 from burstsr_cli.engine.storage.fingerprints import identity
 from burstsr_cli.engine.storage.outputs import Outputs, pending
 
-KIND = "calib crops"
 PREVIEW_NAME = "preview.jpg"
 
 

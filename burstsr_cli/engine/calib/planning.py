@@ -27,6 +27,7 @@ from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.storage.destination import without_results
 from burstsr_cli.engine.storage.fingerprints import digest
 
+KIND = "calib crops"  # by which the ledger knows its results
 USUAL_FOCAL = 30  # mm: the median of the random cameras
 RESOLUTION = re.compile(r"(?i)(?:[_-](\d{1,2})k)?(?:\.hdr|\.exr)?$")
 
@@ -38,13 +39,13 @@ class CropJob:
     source: Path | None = None  # the record's file, in a replay
 
 
-def find_under(root: Path, suffixes: Iterable[str], what: str, out: Path) -> list[Path]:
-    """The files under `root`, but for what an earlier run has left in an `out` that lies inside it."""
-    return without_results(out, [root], find_files([root], set(suffixes), what))
+def find_records(root: Path, out: Path, reporter: Reporter) -> list[Path]:
+    """Our own count too, as replaying them is what they are for."""
+    return without_results(out, [root], find_files([root], {".json"}, "crop records"), reporter=reporter)
 
 
-def find_panoramas(root: Path, out: Path) -> dict[str, Path]:
-    paths = find_under(root, PANORAMA_SUFFIXES, "panoramas", out)
+def find_panoramas(root: Path, out: Path, reporter: Reporter) -> dict[str, Path]:
+    paths = without_results(out, [root], find_files([root], PANORAMA_SUFFIXES, "panoramas"), KIND, reporter)
     return dict(zip(distinct_names(paths), paths))
 
 

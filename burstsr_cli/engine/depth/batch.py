@@ -25,13 +25,15 @@ from burstsr_cli.engine.reporting import QUIET, Reporter
 from burstsr_cli.engine.runtime.devices import compute_map
 from burstsr_cli.engine.runtime.parallel import attempt, successes
 from burstsr_cli.engine.storage.destination import Destination, without_results
-from burstsr_cli.engine.storage.outputs import Outputs, stamp
+from burstsr_cli.engine.storage.outputs import Outputs
+
+KIND = "denoise"
 
 
-def plan_targets(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
-    """Each map's output. An earlier run's results, in a folder inside an input, are not inputs."""
+def plan_targets(inputs: Sequence[Path], out: Path, reporter: Reporter) -> dict[Path, Path]:
+    """Each map's output. An earlier run's results are not inputs."""
     destination = Destination.of(out, DEPTH_SUFFIXES)
-    files = without_results(out, inputs, find_depth_files(inputs))
+    files = without_results(out, inputs, find_depth_files(inputs), KIND, reporter)
     destination.expect(len(files), "depth maps")
     if len({file.name.casefold() for file in files}) == len(files):
         return {file: destination.target(file.name) for file in files}
@@ -71,17 +73,23 @@ def denoise_files(
 ) -> Iterator[tuple[Path, str]]:
     """Clean files, and those under folders, into `out`. Yields each new file with a line about it."""
     check_strength(strength)
-    per_metre, targets, model = parse_units(units), plan_targets(inputs, out), find_denoiser(model)
+    per_metre, targets, model = parse_units(units), plan_targets(inputs, out, reporter), find_denoiser(model)
     net = load_denoiser(model, device)
-    settings = stamp(model), strength, fill, keep_outlines, sorted(map(str, invalid))
-    outputs = Outputs(out, [*targets, model], settings, overwrite)
+    settings = {
+        "model": model.name,
+        "strength": float(strength),
+        "fill": fill,
+        "keep-outlines": keep_outlines,
+    }
+    settings["invalid"] = sorted(map(str, invalid))
+    outputs = Outputs(out, [*inputs, *targets, model], settings, overwrite, kind=KIND)
     stems = dict(zip(targets, distinct_names(list(targets.values()))))
 
     def clean(file: Path) -> str | None:
         target = targets[file]
         picture = target.with_name(stems[file] + PREVIEW_ENDING)
         mask_file = target.with_name(stems[file] + MASK_ENDING)
-        if not outputs.wanted([target] + [picture] * preview + [mask_file] * mask, [file]):
+        if not outputs.wanted([target] + [picture] * preview + [mask_file] * mask, [file], [model]):
             return None
         depth = read_depth(file)
         result = denoise(

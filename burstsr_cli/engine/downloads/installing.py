@@ -1,7 +1,7 @@
 """Installing an entry of the catalogue: whole or not at all.
 
-The work is done in the hidden folder `.NAME.partial`. The set takes its own name in one rename, once it
-has been checked, and only then does the config hear of it.
+The work is done in the hidden folder `.NAME.partial`. The set takes its place once it has been checked,
+and only then does the config hear of it.
 """
 
 import re
@@ -14,7 +14,16 @@ import filelock
 
 from burstsr_cli.engine.downloads.archives import ArchiveError
 from burstsr_cli.engine.downloads.catalogue import Entry, Source
+from burstsr_cli.engine.downloads.exchange import plan_exchange
 from burstsr_cli.engine.downloads.polyhaven import list_panoramas
+from burstsr_cli.engine.downloads.receipts import (
+    RECEIPT,
+    UNFINISHED,
+    Receipt,
+    origin_of,
+    places_of,
+    read_receipt,
+)
 from burstsr_cli.engine.downloads.space import check_space
 from burstsr_cli.engine.downloads.transfer import LinkError, expand, fetch
 from burstsr_cli.engine.downloads.unpacking import LayoutError, copy_weights, unpack
@@ -22,11 +31,7 @@ from burstsr_cli.engine.errors import BurstsrError, FileError, UsageError
 from burstsr_cli.engine.formats.listing import entries
 from burstsr_cli.engine.reporting import QUIET, Reporter
 from burstsr_cli.engine.storage.config_keys import existing_path, store
-from burstsr_cli.engine.storage.documents import encode_json, read_json
-from burstsr_cli.engine.storage.fingerprints import digest, stamp
 from burstsr_cli.engine.storage.folders import user_folder
-
-RECEIPT = ".burstsr-download.json"  # marks a folder as complete, and as ours to replace
 
 
 def install(
@@ -41,20 +46,21 @@ def install(
     known = existing_path(entry.key)
     target = choose_folder(entry, parent, known)
     given = [parse_origin(origin, target) for origin in origins]
-    receipt = {"version": 1, "from": digest([stamp(o) if isinstance(o, Path) else o.url for o in given])}
-    ours = (target / RECEIPT).exists()
-    have = (
-        {path.stem for path in entries(target)} if ours and entry.api and not (given or overwrite) else set()
-    )
-    if (known or ours) and not overwrite and not 0 < len(have) < count:
-        place = known or installed_path(entry, target)
-        if given and not (ours and read_json(target / RECEIPT) == receipt):
-            raise FileError(place, f"{entry.name} is installed already; pass --overwrite to replace it")
+    asked, old = Receipt(origin_of(given), places_of(given), {}), read_receipt(target)
+    whole = old.origin != UNFINISHED if old else bool(known)
+    have: set[str] = set()
+    if old and whole and entry.api and not (given or overwrite):
+        have = {path.stem for path in entries(target)}
+    keep = whole and not overwrite and not 0 < len(have) < count
+    place = known or installed_path(entry, target)
+    if keep and (not given or (old and old.origin == asked.origin)):
         reporter.note(f"{entry.name} is installed already; --overwrite installs it again")
         if not known:
             store(entry.key, str(place))
         return place
-    if target.exists() and not ours and (target.is_file() or any(target.iterdir())):
+    if keep and not (old and all(isinstance(source, Path) for source in given)):
+        raise installed_otherwise(entry, place, "from another source")
+    if target.exists() and not old and (target.is_file() or any(target.iterdir())):
         raise FileError(target, "exists, and burstsr did not make it; move it, or choose another --out")
     if not given and not entry.has_source:
         raise BurstsrError(f"{entry.name} has no live source. {way_out(entry)}")
@@ -66,16 +72,17 @@ def install(
                 build(entry, sources, work, reporter)
         except LinkError as error:
             raise BurstsrError(f"{error}. {way_out(entry)}") from error
-        if have:  # more panoramas join those that are there
-            for path in entries(work / "new"):
-                path.replace(target / path.name)
-        else:
-            (work / "new" / RECEIPT).write_bytes(encode_json(receipt))
-            if target.exists():
-                target.rename(work / "old")
-            (work / "new").rename(target)
+        exchange = plan_exchange(entry, target, work / "new", adding=bool(have))
+        if keep and old and (loss := exchange.loss(same_place=old.places == asked.places)):
+            raise installed_otherwise(entry, place, f"and {loss}")
+        exchange.check_room()
+        exchange.carry_out(work, old if old and have else asked, reporter)
         store(entry.key, str(installed_path(entry, target)))
     return installed_path(entry, target)
+
+
+def installed_otherwise(entry: Entry, place: Path, difference: str) -> FileError:
+    return FileError(place, f"{entry.name} is installed already, {difference}; --overwrite replaces it")
 
 
 def choose_folder(entry: Entry, parent: Path | None, known: Path | None) -> Path:

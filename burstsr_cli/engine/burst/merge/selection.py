@@ -1,6 +1,6 @@
 """From a real camera's frames to an aligned burst: which is the reference, which are left out, and motion."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -66,9 +66,16 @@ def follow_best(
 
 
 def align_frames(
-    frames: Sequence[Frame], reference: int | None, device: torch.device, reporter: Reporter
+    frames: Sequence[Frame],
+    reference: int | None,
+    device: torch.device,
+    reporter: Reporter,
+    set_aside: Callable[[Frame], None] | None = None,
 ) -> tuple[AlignedBurst, list[Frame]]:
-    """The burst, and the frames that it holds, reference first. What is left out is named in a note."""
+    """The burst, and the frames that it holds, reference first. What is left out is named in a note.
+
+    A frame that may show another scene goes to `set_aside` instead, for a caller that merges those too.
+    """
     check_reference(reference, len(frames))
     duplicates = duplicates_in(frames)
     for copy, original in duplicates.items():
@@ -89,7 +96,9 @@ def align_frames(
 
     used = [chosen, *tracks]
     for frame in distinct:
-        if frame not in used:
+        if frame not in used and set_aside:
+            set_aside(frame)
+        elif frame not in used:
             reporter.note(f"{frame.name}: dropped, as it cannot be aligned with {chosen.name}")
     flows = [track.flow for track in tracks.values()]
     burst = AlignedBurst(

@@ -1,17 +1,17 @@
 """A set of synthetic bursts on disk: `bursts/NNNN/` holds the frames, and `gt/NNNN/` the truth."""
 
 import io
-import re
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from burstsr_cli.engine.burst.synthesis.camera import Options
+from burstsr_cli.engine.burst.synthesis.leftovers import burst_files, is_synthesised, remove_files
 from burstsr_cli.engine.burst.synthesis.single import KINDS, Synthetic, burst_from
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera.dng import colour_tags, write_mosaic_dng
@@ -23,6 +23,7 @@ from burstsr_cli.engine.reporting import QUIET, Reporter
 from burstsr_cli.engine.runtime.memory import free_memory
 from burstsr_cli.engine.runtime.parallel import cores, run_batch
 from burstsr_cli.engine.storage.documents import encode_json
+from burstsr_cli.engine.storage.locks import folder_lock
 from burstsr_cli.engine.storage.outputs import Outputs
 
 FORMAT_VERSION = 1
@@ -30,7 +31,6 @@ DEFAULT_MAX_COUNT = 300
 MIN_DIGITS = 4  # of a burst's number, as in the published sets
 BLACK, WHITE = 4096, 65535  # the black level leaves room for noise below zero
 BYTES_A_VALUE = 100  # a worker's peak memory, for each sample of the burst and pixel of the crop
-OUR_FILE = re.compile(r"im_raw_\d+\.png|frame_\d+\.(dng|jpg)|flow\.npy|meta_info\.pkl")
 
 
 def encode_dngs(burst: Synthetic) -> Iterator[bytes]:
@@ -108,30 +108,47 @@ class SetPlan:
             contents.append(file.getvalue())
         return contents
 
-    def leftovers(self, number: int) -> list[Path]:
-        """Files of an earlier burst of this number, which would pass for part of the new one."""
-        found = {path for folder in self.folders(number) for path in folder.glob("*")}
-        return sorted(path for path in found.difference(self.files(number)) if OUR_FILE.fullmatch(path.name))
 
+class SetWriter:
+    """Writes a plan's bursts so that the folder never holds a mix of two sets, even after a kill."""
 
-def claim_burst(plan: SetPlan, number: int, outputs: Outputs) -> bool:
-    """Whether the burst is still to be made."""
-    wanted = outputs.wanted(plan.files(number), [plan.photo(number)])
-    if wanted and not outputs.overwrite and (old := plan.leftovers(number)):
-        raise FileError(
-            old[0], "belongs to another burst; pass --overwrite to replace that, or choose another --out"
-        )
-    return wanted
+    def __init__(self, plan: SetPlan, outputs: Outputs, reporter: Reporter):
+        self.plan, self.outputs, self.reporter = plan, outputs, reporter
+        self.wanted = [n for n in range(plan.count) if outputs.wanted(plan.files(n), [plan.photo(n)])]
+        self.old = self.old_files()
+        self.clearing = threading.Lock()
 
+    def old_files(self) -> list[Path]:
+        """Those that must go before the first burst is written. Raises if one may not."""
+        found = burst_files(self.plan.out)
+        strangers = [path for path in found if path not in self.outputs.plans]
+        if not self.outputs.overwrite:
+            if strangers:
+                cause = "belongs to an earlier set with more bursts or other files"
+                raise FileError(
+                    strangers[0], f"{cause}; pass --overwrite to replace that, or choose another --out"
+                )
+            return []
+        own_folders = {path.parent for path in self.outputs.plans}
+        for path in strangers:
+            self.outputs.check_replaceable(path)
+            if path.parent not in own_folders and not self.outputs.is_ours(path):
+                raise FileError(
+                    path, "is of a burst that synth did not make; move it, or choose another --out"
+                )
+        if surplus := {path.parent.name for path in strangers if path.parent not in own_folders}:
+            self.reporter.note(f"{len(surplus)} bursts of an earlier run are removed, from {min(surplus)} on")
+        return found
 
-def write_burst(plan: SetPlan, outputs: Outputs, number: int) -> None:
-    contents = plan.contents(number)
-    with ExitStack() as together:  # half of a burst must not pass for a short one
-        for target, content in zip(plan.files(number), contents):
-            with together.enter_context(outputs.open(target)) as part:
-                part.write(content)
-        for path in plan.leftovers(number):
-            path.unlink()
+    def write(self, number: int) -> None:
+        contents = self.plan.contents(number)
+        with self.clearing:  # only now, so that a run which makes nothing removes nothing
+            remove_files(self.old)
+            self.old = []
+        with ExitStack() as together:  # half of a burst must not pass for a short one
+            for target, content in zip(self.plan.files(number), contents):
+                with together.enter_context(self.outputs.open(target)) as part:
+                    part.write(content)
 
 
 def affordable_workers(options: Options, asked: int | None) -> int:
@@ -144,6 +161,7 @@ def write_set(
     out: Path,
     options: Options,
     *,
+    photo_folders: Sequence[Path] = (),
     count: int | None = None,
     seed: int = 0,
     flow: bool = False,
@@ -153,16 +171,11 @@ def write_set(
 ) -> int:
     """Write `count` bursts, from each photo in turn. Returns how many there are now."""
     plan = SetPlan(photos, out, options, count or min(len(photos), DEFAULT_MAX_COUNT), seed, flow)
-    outputs = Outputs(
-        out, photos[: plan.count], options.model_dump() | {"seed": seed}, overwrite, kind="synth"
-    )
-    wanted = [number for number in range(plan.count) if claim_burst(plan, number, outputs)]
-    outputs.note_skipped(reporter)
-    planned = {plan.folders(number)[0] for number in range(plan.count)}
-    if older := set((out / "bursts").glob("[0-9]*")) - planned:
-        reporter.note(f"{len(older)} bursts of an earlier run stay in the set, from {min(older)} on")
-
-    work, workers = partial(write_burst, plan, outputs), affordable_workers(options, workers)
-    with one_thread_each():
-        written = list(run_batch("synthesising", work, wanted, reporter, workers))
+    inputs, settings = [*photos, *photo_folders], options.model_dump() | {"seed": seed}
+    with folder_lock(out), one_thread_each():
+        outputs = Outputs(out, inputs, settings, overwrite, kind="synth", signed=is_synthesised)
+        writer = SetWriter(plan, outputs, reporter)
+        outputs.note_skipped(reporter)
+        workers = affordable_workers(options, workers)
+        written = list(run_batch("synthesising", writer.write, writer.wanted, reporter, workers))
     return outputs.skipped + len(written)
