@@ -218,7 +218,7 @@ def test_real_fine_tunes_on_the_training_split_only(cli, tmp_path):
         "warmup=0",
     )
     assert "1 to train on" in cli(*args, "--data", "burstsr", "--out", "run").err
-    assert float(log(tmp_path / "run")[0]["score"]) > 25
+    assert float(log(tmp_path / "run")[-1]["score"]) > 25
     assert not same(
         {k: v.float() for k, v in read_model("handheld-x2", "burst").weights.items()}, weights("run")
     )

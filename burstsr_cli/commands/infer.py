@@ -51,7 +51,11 @@ def infer(
         ),
     ] = None,
     network: Annotated[
-        str | None, typer.Option(metavar="MODULE:FACTORY", help="Your own network; --model has its weights.")
+        str | None,
+        typer.Option(
+            metavar="MODULE:FACTORY",
+            help="Your own network, or FILE.py:FACTORY(KEY=VALUE, ...). --model has its weights.",
+        ),
     ] = None,
     output_format: Annotated[
         Literal["dng", "tif", "png", "jpg", "challenge"] | None,

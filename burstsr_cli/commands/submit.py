@@ -7,7 +7,7 @@ import typer
 
 from burstsr_cli import terminal
 from burstsr_cli.commands.options import Overwrite
-from burstsr_cli.engine.errors import UsageError
+from burstsr_cli.engine.errors import FileError, UsageError
 
 
 def submit(
@@ -47,6 +47,9 @@ def submit(
 
     with terminal.progress() as reporter:
         submission = check_submission(predictions, bursts and find_dataset(bursts), reporter)
+    run = recall_merge(predictions, submission.files.values())
+    if run and run.untrained:
+        raise FileError(predictions, f"made by {run.model} with random weights; give `infer` its --model")
     terminal.say(f"Valid: {len(submission.files)} predictions for {submission.title}")
     if pack or out:
         out = out or Path(f"{predictions.resolve()}.zip")
@@ -55,7 +58,7 @@ def submit(
         terminal.say(f"Archive: {out} ({out.stat().st_size / 1e6:.1f} MB)")
     else:
         terminal.note("--zip writes the archive")
-    if run := recall_merge(predictions, submission.files.values()):
+    if run:
         terminal.say(f"Time per burst: {run.seconds_per_burst:.3g} s ({run.model} on {run.device})")
     else:
         terminal.note("no time per burst: `burstsr infer` has no record of making these files")

@@ -28,7 +28,7 @@ def train(
         list[Path] | None,
         typer.Option(
             metavar="PATH",
-            help="The training data: a folder, a list file or a name from the config. May be repeated.",
+            help="A folder, a stored set, a list file or a name from the config. May be repeated.",
         ),
     ] = None,
     out: Annotated[
@@ -43,7 +43,7 @@ def train(
     rate: Annotated[float | None, typer.Option(help="The highest learning rate.")] = None,
     init: Annotated[
         str | None,
-        typer.Option(help="Start from a bundled model, a model file or a run; 'none' for scratch."),
+        typer.Option(help="A bundled model, a run or a file of weights to start from; 'none' for scratch."),
     ] = None,
     fold: Annotated[
         str | None,
@@ -61,7 +61,10 @@ def train(
     ] = None,
     network: Annotated[
         str | None,
-        typer.Option(metavar="MODULE:FACTORY", help="Train your own burst network; runs that code."),
+        typer.Option(
+            metavar="MODULE:FACTORY",
+            help="Train your own burst network, or FILE.py:FACTORY(KEY=VALUE, ...); runs that code.",
+        ),
     ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with the run in --out, if there is one.")
@@ -77,7 +80,7 @@ def train(
       burstsr train handheld --data photos/ --init handheld-x2 --rate 3e-4 --steps 2000
       torchrun --nproc-per-node 8 --no-python burstsr train challenge --data zurich --out runs/big
     """
-    from burstsr_cli.engine.burst.model.custom import import_factory
+    from burstsr_cli.engine.burst.model.factories import Factory
     from burstsr_cli.engine.reporting import Reporter
     from burstsr_cli.engine.storage.folders import user_folder
     from burstsr_cli.engine.training import runs
@@ -94,7 +97,7 @@ def train(
             overrides,
             resume=resume,
             device=device,
-            network=import_factory(network) if network else None,
+            network=Factory(network) if network else None,
             reporter=display if is_writer() else Reporter(),
         )
     if not is_writer():

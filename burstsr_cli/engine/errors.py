@@ -1,6 +1,9 @@
 """The errors that a user can cause, each worded as one short line."""
 
+from collections.abc import Collection
 from pathlib import Path
+
+NAMES_SHOWN = 5
 
 
 class BurstsrError(Exception):
@@ -27,6 +30,11 @@ def is_out_of_memory(error: Exception) -> bool:
         "bad_alloc",
     )
     return isinstance(error, MemoryError) or any(word in str(error).lower() for word in words)
+
+
+def some_of(names: Collection[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(list(names)[:NAMES_SHOWN]) + more
 
 
 def describe(error: BaseException) -> str:

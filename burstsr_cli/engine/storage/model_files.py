@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.errors import FileError, some_of
 from burstsr_cli.engine.storage.fingerprints import stamp
 from burstsr_cli.engine.storage.folders import user_folder
 from burstsr_cli.engine.storage.settings import Role, configured_path, load_settings
@@ -32,11 +33,22 @@ Network = TypeVar("Network", bound=nn.Module)
 Loaded = TypeVar("Loaded")
 
 
-def encode_model(weights: Mapping[str, Tensor], task: str, architecture: Mapping[str, Any]) -> bytes:
-    """`task` is burst, wb or depth; `architecture` holds the network's keyword arguments."""
+def encode_tensors(tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> bytes:
+    """Each is copied, as safetensors refuses a weight that two layers share."""
+    copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    return safetensors.torch.save(copies, metadata)
+
+
+def encode_model(
+    weights: Mapping[str, Tensor], task: str, architecture: Mapping[str, Any], purpose: str | None = None
+) -> bytes:
+    """`task` is burst, wb or depth; `architecture` holds the network's keyword arguments.
+
+    A burst model's `purpose` is the kind of frames that it was trained on.
+    """
     header = {"version": FORMAT_VERSION, "task": task, "architecture": dict(architecture)}
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
-    return safetensors.torch.save(tensors, {"burstsr": json.dumps(header)})
+    header |= {"purpose": purpose} if purpose else {}
+    return encode_tensors(weights, {"burstsr": json.dumps(header)})
 
 
 def find_model(name: str | Path) -> Path:
@@ -57,16 +69,30 @@ def default_model(role: Role) -> str | Path:
     return configured_path(value) if configured_path(value).exists() else value
 
 
+def differences(found: Mapping[str, Tensor], wanted: Mapping[str, Tensor]) -> str:
+    """How a file's weights differ from a network's, by name. Empty if they fit."""
+    kinds = {
+        "missing": [name for name in wanted if name not in found],
+        "not in the network": [name for name in found if name not in wanted],
+        "of another shape": [
+            f"{name} {tuple(found[name].shape)} for {tuple(tensor.shape)}"
+            for name, tensor in wanted.items()
+            if name in found and found[name].shape != tensor.shape
+        ],
+    }
+    return "; ".join(f"{kind}: {some_of(names)}" for kind, names in kinds.items() if names)
+
+
 @dataclass(frozen=True)
 class ModelFile:
     path: Path
     architecture: dict[str, Any]
     weights: dict[str, Tensor]
+    purpose: str | None = None
 
     def load_into(self, network: Network) -> Network:
-        shapes = {name: tensor.shape for name, tensor in network.state_dict().items()}
-        if shapes != {name: tensor.shape for name, tensor in self.weights.items()}:
-            raise FileError(self.path, "its weights do not fit the network")
+        if wrong := differences(self.weights, network.state_dict()):
+            raise FileError(self.path, f"its weights do not fit the network ({wrong})")
         network.load_state_dict(self.weights)
         return network
 
@@ -77,6 +103,18 @@ class ModelFile:
         except (TypeError, ValueError, RuntimeError) as error:
             raise FileError(self.path, "its architecture is not one that burstsr can build") from error
         return self.load_into(network).eval().requires_grad_(False)
+
+
+def has_header(path: Path) -> bool:
+    """Whether burstsr wrote this file."""
+    with suppress(safetensors.SafetensorError), safetensors.safe_open(path, "pt") as file:
+        return "burstsr" in (file.metadata() or {})
+    return False
+
+
+def check_finite(path: Path, weights: Mapping[str, Tensor]) -> None:
+    if not all(torch.isfinite(tensor.float().sum()) for tensor in weights.values()):
+        raise FileError(path, "holds weights that are not finite")
 
 
 def read_model(name: str | Path, task: str) -> ModelFile:
@@ -91,14 +129,14 @@ def read_model(name: str | Path, task: str) -> ModelFile:
             )
             weights = {key: file.get_tensor(key).clone() for key in file.offset_keys()}  # frees the file
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise FileError(path, "not a burstsr model file, or a damaged one") from error
+        advice = "; other networks' weights need --network" if task == "burst" else ""
+        raise FileError(path, f"not a burstsr model file, or a damaged one{advice}") from error
     if version > FORMAT_VERSION:
         raise FileError(path, f"has format version {version}, which needs a newer burstsr")
     if found != task:
         raise FileError(path, f"is a {found} model, and this job needs a {task} model")
-    if not all(torch.isfinite(tensor.float().sum()) for tensor in weights.values()):
-        raise FileError(path, "holds weights that are not finite")
-    return ModelFile(path, architecture, weights)
+    check_finite(path, weights)
+    return ModelFile(path, architecture, weights, header.get("purpose"))
 
 
 def load_model(

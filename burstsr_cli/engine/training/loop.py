@@ -2,6 +2,7 @@
 
 import math
 import time
+from itertools import chain
 
 import numpy as np
 import torch
@@ -38,16 +39,22 @@ class Loop:
         steps, minutes = self.recipe.steps or math.inf, self.recipe.minutes or math.inf
         return min(1, max(self.progress.step / steps, self.progress.seconds / 60 / minutes))
 
+    def draw(self, number: int) -> Batch:
+        """The run's batch of this number, on the device."""
+        key = [self.recipe.seed, process_rank()[0], number]
+        seeds = np.random.SeedSequence(key).generate_state(2).tolist()
+        torch.default_generator.manual_seed(seeds[0])  # for dropout
+        batch = self.task.batch(number, torch.Generator(self.device).manual_seed(seeds[1]))
+        return tuple(tensor.to(self.device, non_blocking=True) for tensor in batch)
+
     def advance(self) -> tuple[float, torch.Tensor]:
         """Take one step. Returns its rate and its loss."""
-        step = self.progress.step
-        seeds = np.random.SeedSequence([self.recipe.seed, process_rank()[0], step]).generate_state(2).tolist()
-        torch.default_generator.manual_seed(seeds[0])  # for dropout
-        batch = self.task.batch(step, torch.Generator(self.device).manual_seed(seeds[1]))
-        self.batch = tuple(tensor.to(self.device, non_blocking=True) for tensor in batch)
+        step, count = self.progress.step, self.recipe.accumulate
+        batches = [self.draw(step * count + index) for index in range(count)]
+        self.batch = batches[-1]
         rate = self.optimiser.set_rate(step, self.spent())
         self.progress.step += 1
-        return rate, self.take_step(self.batch)
+        return rate, self.take_step(tuple(chain.from_iterable(batches)))
 
     def require_finite(self, value: float) -> None:
         if not math.isfinite(value):
@@ -69,7 +76,8 @@ class Loop:
         if (picture := task.sample()) is not None:
             self.run.save_sample(step, picture)
         self.run.save_curves(progress, task.metric)
-        task.setup.reporter.note(f"step {step}, {seconds:.0f} s: loss {loss:.4g}, {task.metric} {score:.4g}")
+        trained = "as it starts" if loss is None else f"{seconds:.0f} s: loss {loss:.4g}"
+        task.setup.reporter.note(f"step {step}, {trained}, {task.metric} {score:.4g}")
 
     @torch.no_grad()
     def save(self, validate: bool) -> None:
@@ -92,6 +100,9 @@ class Loop:
         progress, reporter = self.progress, self.task.setup.reporter
         stride = CUDA_STEPS_BETWEEN_CHECKS if self.device.type == "cuda" else 1
         self.task.model.train()
+        if not progress.log and self.task.starts_trained():
+            progress.log.append((0, 0.0, None, None, None))  # the best is then never worse than the start
+            self.save(validate=True)
         reporter.start("training", 1)
         reporter.advance(before := self.spent())
         began, saved_at = time.monotonic() - progress.seconds, progress.seconds

@@ -24,6 +24,7 @@ class Recipe(Strict):
     steps: int | None = Field(None, ge=1)  # with both budgets, the first to run out ends the run
     minutes: float | None = Field(None, gt=0)
     batch: int = Field(16, ge=1, le=65536)  # per process
+    accumulate: int = Field(1, ge=1, le=1024)  # batches whose gradients make one step
     validations: int = Field(10, ge=1)  # spread evenly over the budget
 
     optimiser: Literal["adam", "adamw", "muon"] = "adam"

@@ -61,6 +61,18 @@ def read_document(path: Path) -> dict[str, Any]:
     return overlay(read_document(find_recipe(base)), document)
 
 
+def dotted_keys(document: Mapping[str, Any]) -> set[str]:
+    """The keys that a document or the options set, with a dot for those within a section."""
+    sections = {key: value for key, value in document.items() if isinstance(value, dict)}
+    return set(document) | {f"{key}.{inner}" for key, section in sections.items() for inner in section}
+
+
+def own_keys(name: str | Path) -> set[str]:
+    """Those that a user's recipe file sets itself."""
+    path = find_recipe(name)
+    return set() if path.parent == SHIPPED else dotted_keys(read_yaml(path))
+
+
 def anchored(recipe: Recipe, folder: Path) -> Recipe:
     """With the paths that exist from `folder` made absolute, so that a run resumes from anywhere."""
 

@@ -2,12 +2,12 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
+import safetensors
 from torch import Tensor
 
 from burstsr_cli.engine.errors import FileError
@@ -16,7 +16,7 @@ from burstsr_cli.engine.formats.listing import entries
 from burstsr_cli.engine.formats.tables import encode_table
 from burstsr_cli.engine.storage.atomic import write_atomic
 from burstsr_cli.engine.storage.documents import encode_yaml, read_text
-from burstsr_cli.engine.storage.model_files import ModelFile, encode_model
+from burstsr_cli.engine.storage.model_files import ModelFile, encode_model, encode_tensors
 from burstsr_cli.engine.training.optimiser import Optimiser
 from burstsr_cli.engine.training.recipe import Recipe
 from burstsr_cli.engine.training.task import Task
@@ -33,7 +33,7 @@ class Progress:
     best: float | None = None
     best_step: int = 0
     validated_step: int = 0
-    log: list[tuple[int, float, float, float, float | None]] = field(default_factory=list)
+    log: list[tuple[int, float, float | None, float | None, float | None]] = field(default_factory=list)
 
 
 class RunFolder:
@@ -57,25 +57,28 @@ class RunFolder:
             raise FileError(self.path, "already holds a run; pass --resume to go on, or choose another --out")
         return resume
 
-    def begin(self, recipe: Recipe) -> None:
-        write_atomic(
-            self.recipe, HEADING.encode() + encode_yaml(recipe.model_dump(mode="json", exclude_none=True))
-        )
+    def begin(self, recipe: Recipe, unused: Iterable[str] = ()) -> None:
+        """Store the recipe, without the `unused` keys."""
+        document = recipe.model_dump(mode="json", exclude_none=True)
+        for dotted in unused:
+            section, _, key = dotted.rpartition(".")
+            (document[section] if section else document).pop(key, None)
+        write_atomic(self.recipe, HEADING.encode() + encode_yaml(document))
 
     def save_model(self, path: Path, task: Task) -> None:
-        write_atomic(path, encode_model(task.model.state_dict(), task.kind, task.architecture))
+        write_atomic(path, encode_model(task.model.state_dict(), task.kind, task.architecture, task.purpose))
 
     def save(self, task: Task, optimiser: Optimiser, progress: Progress) -> None:
         """The state comes last: after a kill before it, the resumed run writes the rest again."""
         self.save_model(self.last, task)
         write_atomic(self.path / "log.csv", encode_table(LOG_COLUMNS, progress.log))
         tensors = {
-            f"{part}:{name}": tensor.detach().cpu().contiguous()
+            f"{part}:{name}": tensor
             for part, named in (("model", task.model.state_dict()), ("optimiser", optimiser.state()))
             for name, tensor in named.items()
         }
         header = {"version": STATE_VERSION, "progress": asdict(progress)}
-        write_atomic(self.state, safetensors.torch.save(tensors, {"burstsr-run": json.dumps(header)}))
+        write_atomic(self.state, encode_tensors(tensors, {"burstsr-run": json.dumps(header)}))
 
     def restore(self, task: Task, optimiser: Optimiser) -> Progress:
         parts: dict[str, dict[str, Tensor]] = {"model": {}, "optimiser": {}}
@@ -105,8 +108,9 @@ class RunFolder:
         figure.subplots_adjust(0.08, 0.13, 0.98, 0.91, wspace=0.2)
         left, right = figure.subplots(1, 2)
         left.plot(steps, losses, color="0.8")
-        parts = np.array_split(np.stack([steps, losses], 1), min(len(steps), 30))
-        left.plot(*np.transpose([part.mean(0) for part in parts]), ".-")
+        if len(trained := np.stack([steps, losses], 1)[steps > 0]):
+            parts = np.array_split(trained, min(len(trained), 30))
+            left.plot(*np.transpose([part.mean(0) for part in parts]), ".-")
         left.set(title="training loss", xlabel="step")
         right.plot(steps[scored], scores[scored], "o-")
         right.set(title=f"validation {metric}", xlabel="step")

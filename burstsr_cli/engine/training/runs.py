@@ -1,13 +1,14 @@
 """From a recipe to a finished run: starting or resuming, folds, and the final test."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
 
+from burstsr_cli.engine.burst.model.custom import read_burst_model
+from burstsr_cli.engine.burst.model.factories import Factory
 from burstsr_cli.engine.errors import BurstsrError, UsageError
 from burstsr_cli.engine.reporting import QUIET, Reporter
 from burstsr_cli.engine.runtime.devices import pick_device
@@ -16,10 +17,10 @@ from burstsr_cli.engine.storage.settings import find_dataset
 from burstsr_cli.engine.training.loop import Loop
 from burstsr_cli.engine.training.processes import is_writer, process_group, wait_for_all
 from burstsr_cli.engine.training.recipe import BUDGET, Recipe
-from burstsr_cli.engine.training.recipe_files import load_recipe
+from burstsr_cli.engine.training.recipe_files import dotted_keys, load_recipe, own_keys
 from burstsr_cli.engine.training.run_folder import Progress, RunFolder
-from burstsr_cli.engine.training.task import Setup
-from burstsr_cli.engine.training.tasks import task_class
+from burstsr_cli.engine.training.task import Setup, Task
+from burstsr_cli.engine.training.tasks import task_class, task_for
 
 
 @dataclass(frozen=True)
@@ -42,37 +43,49 @@ def resumed_recipe(run: RunFolder, asked: Recipe, overrides: Mapping[str, Any], 
             raise UsageError(
                 f"{run.path} was started with {key} = {getattr(saved, key)}; --resume cannot change it"
             )
+    stored = own_keys(run.recipe) - {"trained_network"}
     if kept := [
-        f"{key} = {value}" for key, value in recipe if value != getattr(asked, key) and value is not None
+        f"{key} = {value}" for key, value in recipe if key in stored and value != getattr(asked, key)
     ]:
         reporter.note(f"{run.path} keeps its own {'; '.join(kept)}")
     return recipe
 
 
-def train_one(
-    recipe: Recipe,
-    run: RunFolder,
-    device: torch.device,
-    network: Callable[[], nn.Module] | None,
-    reporter: Reporter,
-) -> tuple[Progress, str, dict[str, float]]:
-    """Returns how the run went, the validation score's name, and the test errors."""
+def make_task(
+    recipe: Recipe, run: RunFolder, device: torch.device, network: Factory | None, reporter: Reporter
+) -> Task:
+    """With the weights that the run starts or resumes from, on the device."""
     task_type = task_class(recipe.task)
     if network and task_type.kind != "burst":
-        raise UsageError("--network is for the burst tasks: challenge, handheld, developed and real")
-    fresh = not run.state.exists()
-    start = recipe.init if fresh else run.last
-    init = None if start == "none" else read_model(start, task_type.kind)
+        raise UsageError(f"--network is for the burst tasks, and not for {recipe.task}")
+    start, init = run.last if run.state.exists() else recipe.init, None
+    if start != "none":
+        init = read_burst_model(start) if task_type.kind == "burst" else read_model(start, task_type.kind)
     torch.manual_seed(recipe.seed)
     data = [find_dataset(name) for name in recipe.data]
-    task = task_type(recipe, Setup(data, device, run.path, reporter, init, network))
+    task = task_for(recipe.task, data)(recipe, Setup(data, device, run.path, reporter, init, network))
     if init:
-        init.load_into(task.model)
+        task.start_from(init)
     task.model.to(device)
+    return task
+
+
+def check_keys(task: Task, options: set[str], written: set[str]) -> None:
+    """An option that would do nothing is refused. A recipe file may serve many runs, and gets a note."""
+    why = "with this network, data and loss"
+    if idle := sorted(options & task.unused_keys()):
+        raise UsageError(f"{', '.join(idle)} would do nothing {why}")
+    if idle := sorted(written & task.unused_keys()):
+        task.setup.reporter.note(f"left out of the recipe, as they do nothing {why}: {', '.join(idle)}")
+
+
+def train_one(task: Task, run: RunFolder) -> tuple[Progress, dict[str, float]]:
+    """Returns how the run went, and the test errors."""
+    recipe, device, reporter = task.recipe, task.setup.device, task.setup.reporter
     loop = Loop(task, run)
     wait_for_all()  # every process has seen the folder as it was
     if is_writer():
-        run.begin(task.recipe)
+        run.begin(recipe, task.unused_keys())
     reporter.note(f"{run.path}: training on {device} from step {loop.progress.step}")
     try:
         progress, errors = loop.fit(), {}
@@ -86,7 +99,7 @@ def train_one(
             if errors := task.test():
                 run.save_test(errors)
     wait_for_all()
-    return progress, task.metric, errors
+    return progress, errors
 
 
 def train(
@@ -96,7 +109,7 @@ def train(
     *,
     resume: bool = False,
     device: str | torch.device = "auto",
-    network: Callable[[], nn.Module] | None = None,
+    network: Factory | None = None,
     reporter: Reporter = QUIET,
 ) -> Outcome:
     """Train by a shipped recipe or a YAML file, with `overrides` for its keys, into the run folder `out`."""
@@ -104,8 +117,10 @@ def train(
     plan, run = load_recipe(recipe, overrides), RunFolder(out)
     if run.holds_run(resume):
         plan = resumed_recipe(run, plan, overrides, reporter)
-    elif network and "init" not in overrides:
-        plan.init = "none"  # the recipe's starting weights are for our own network
+        if network and (started := getattr(plan, "trained_network", None)) not in (None, network.name):
+            raise UsageError(f"{run.path} was started with --network {started}; --resume cannot change it")
+    elif network and "init" not in {*overrides, *own_keys(recipe)}:
+        plan.init = "none"  # a shipped recipe's starting weights are for our own network
     task_type, chosen = task_class(plan.task), pick_device(device)
     plans = {run: plan}
     if plan.fold == "all":
@@ -118,8 +133,10 @@ def train(
         if plan.fold == "all" and is_writer():
             run.begin(plan)
         for folder, part in plans.items():
-            runs[folder.path], metric, found = train_one(part, folder, chosen, network, reporter)
+            task = make_task(part, folder, chosen, network, reporter)
+            check_keys(task, dotted_keys(overrides), own_keys(recipe))
+            runs[folder.path], found = train_one(task, folder)
             errors.update(found)
     if errors and plan.fold == "all":
         run.save_test(errors)
-    return Outcome(metric, runs, task_type.summarise(errors) if errors else {})
+    return Outcome(task.metric, runs, task_type.summarise(errors) if errors else {})

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils._triton import has_triton
 
 from burstsr_cli.engine.runtime.graphs import Replayed
 from burstsr_cli.engine.training.optimiser import Optimiser
@@ -14,6 +14,7 @@ from burstsr_cli.engine.training.processes import is_shared
 from burstsr_cli.engine.training.task import Batch, Task
 
 STEPS_BEFORE_CAPTURE = 11  # DistributedDataParallel rebuilds its buckets and times itself until then
+OLDEST_FOR_TRITON = (7, 0)  # compute capability
 
 
 class Objective(nn.Module):
@@ -29,21 +30,28 @@ class Objective(nn.Module):
 
 
 def take_step(
-    objective: nn.Module, optimiser: Optimiser, at_once: int | None, batch: Sequence[Tensor]
+    objective: nn.Module, optimiser: Optimiser, at_once: int | None, tensors: Sequence[Tensor]
 ) -> Tensor:
+    """`tensors` are those of the step's batches, one batch after another."""
     objective.zero_grad()
-    losses = []
-    for part in zip(*(tensor.split(at_once) for tensor in batch)) if at_once else [batch]:
-        loss = objective(*part) * (len(part[0]) / len(batch[0]))
-        loss.backward()
-        losses.append(loss.detach())
+    losses, count = [], optimiser.recipe.accumulate
+    size = len(tensors) // count
+    for batch in (tensors[start : start + size] for start in range(0, len(tensors), size)):
+        for part in zip(*(tensor.split(at_once) for tensor in batch)) if at_once else [batch]:
+            loss = objective(*part) * (len(part[0]) / len(batch[0]) / count)
+            loss.backward()
+            losses.append(loss.detach())
     optimiser.step()
     return torch.stack(losses).sum()
 
 
+def has_triton() -> bool:
+    """Compiling needs Triton, which torch lacks on Windows, and which does not serve old GPUs."""
+    return bool(find_spec("triton")) and torch.cuda.get_device_capability() >= OLDEST_FOR_TRITON
+
+
 def make_step(task: Task, optimiser: Optimiser) -> Callable[[Batch], Tensor]:
-    """A function that trains on one batch and returns its loss."""
-    # Compiling needs Triton, which torch lacks on Windows and for old GPUs.
+    """A function that takes one step, on the tensors of `accumulate` batches, and returns the loss."""
     fast = task.setup.device.type == "cuda" and task.static and task.recipe.compile and has_triton()
 
     def build() -> Callable[[Sequence[Tensor]], Tensor]:

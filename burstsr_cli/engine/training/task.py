@@ -1,7 +1,7 @@
 """What a task brings to the loop: a model, batches, a loss and a validation score."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from burstsr_cli.engine.burst.model.factories import Factory
 from burstsr_cli.engine.reporting import QUIET, Reporter
 from burstsr_cli.engine.storage.model_files import ModelFile
 from burstsr_cli.engine.training.recipe import Recipe
@@ -27,7 +28,7 @@ class Setup:
     folder: Path  # the run, for any further files that `validate` or `test` write
     reporter: Reporter = QUIET
     init: ModelFile | None = None  # `--init`, or the run being resumed; the loop loads it into `model`
-    network: Callable[[], nn.Module] | None = None  # the user's own, for burst tasks
+    network: Factory | None = None  # the user's own, for burst tasks
 
 
 class Task(ABC):
@@ -44,6 +45,7 @@ class Task(ABC):
     metric: str  # the validation score's name and unit
     model: nn.Module
     architecture: dict[str, Any]  # the keyword arguments that build `model` again
+    purpose: str | None = None  # for the model file: the kind of frames that a burst model learns from
     # True if batches keep one shape and `loss` never waits for the device, as a CUDA graph demands.
     static = False
     # To save memory, where the loss is a mean over independent examples: the gradient is summed in parts.
@@ -67,6 +69,17 @@ class Task(ABC):
     @abstractmethod
     def validate(self) -> float:
         """The score on data that is never trained on. Called in eval mode, without gradients."""
+
+    def unused_keys(self) -> set[str]:
+        """The recipe's keys that mean nothing for this run, with a dot for those within a section."""
+        return set()
+
+    def starts_trained(self) -> bool:
+        """Whether this is fine-tuning, so that the first weights may also be the best."""
+        return bool(self.setup.init)
+
+    def start_from(self, file: ModelFile) -> None:
+        file.load_into(self.model)
 
     def sample(self) -> np.ndarray | None:
         """A picture of how the model does, (H, W, 3) uint8 RGB. Called after `validate`."""

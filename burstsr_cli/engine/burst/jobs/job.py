@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
+import imagesize
+
 from burstsr_cli.engine.burst.jobs.merge_log import record_merge
 from burstsr_cli.engine.burst.jobs.options import InferOptions
 from burstsr_cli.engine.burst.merge.loading import load_merger
@@ -41,6 +43,11 @@ class MergeJob(ABC, Generic[Burst]):
         self.plans = [self.plan(burst) for burst in bursts]
         models = [path for merger in self.mergers.values() for path in merger.files]
         self.outputs = Outputs(options.out, [*inputs, *models], options, options.overwrite, kind=KIND)
+        for role, merger in self.mergers.items():
+            if merger.untrained:
+                reporter.note(f"{merger.name} has random weights: its results serve for timing alone")
+            elif merger.purpose not in (None, "handheld" if role == "real" else role):
+                reporter.note(f"{merger.name} was trained on {merger.purpose} bursts, and these are {role}")
         if len(share := own_share(list(zip(bursts, self.plans)))) < len(bursts):
             reporter.note("process {} of {} takes {} bursts".format(*process_rank(), len(share)))
         self.todo = [
@@ -64,12 +71,22 @@ class MergeJob(ABC, Generic[Burst]):
         merger, targets = self.mergers[role], options.targets(name, output_format)
         return Plan(merger, output_format, options.scale or scale, list(files), targets)
 
+    def cost(self) -> dict[str, int | None]:
+        """The model's size, and its work for the first burst that has a result."""
+        plan = next(plan for plan in self.plans if plan.targets[0].exists())
+        w, h = (int(side) // (2 * plan.scale) for side in imagesize.get(plan.targets[0]))
+        parameters, multiply_adds = plan.merger.cost((len(plan.sources), 4, h, w))
+        return {"parameters": parameters, "multiply_adds": multiply_adds}
+
     def conclude(self, done: int) -> None:
-        """Say what was skipped, and keep a challenge run's time for `submit`."""
+        """Say what was skipped, and keep a challenge run's cost for `submit` and `score`."""
         self.outputs.note_skipped(self.reporter)
         if (done or self.outputs.skipped) and self.plans[0].format == CHALLENGE and not self.options.to_file:
             merger = self.plans[0].merger
             each = (time.perf_counter() - self.began) / done if done else None
-            record_merge(self.options.out, each, str(merger.device), merger.name)
+            cost = self.cost() if done else {}
+            record_merge(
+                self.options.out, each, str(merger.device), merger.name, untrained=merger.untrained, **cost
+            )
             if each:
                 self.reporter.note(f"{merger.name} on {merger.device}: {1000 * each:.0f} ms a burst")

@@ -1,9 +1,9 @@
-"""What `infer` remembers for `submit`: its last output folder, and how fast it filled each folder."""
+"""What `infer` remembers for `submit` and `score`: its last output folder, and what each folder cost."""
 
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -22,16 +22,19 @@ class MergeRecord(BaseModel):
     seconds_per_burst: float | None
     device: str
     model: str
+    untrained: bool = False
+    parameters: int | None = None
+    multiply_adds: int | None = None  # for one burst
 
 
 def record_path(folder: Path | None) -> Path:
     return user_folder("cache") / "merges" / f"{digest(str(folder.resolve())) if folder else 'last'}.json"
 
 
-def record_merge(folder: Path, seconds_per_burst: float | None, device: str, model: str) -> None:
+def record_merge(folder: Path, seconds_per_burst: float | None, device: str, model: str, **more: Any) -> None:
     """`seconds_per_burst` is None for a run that found everything done: the earlier timing then stays."""
     record = MergeRecord(
-        folder=str(folder.resolve()), seconds_per_burst=seconds_per_burst, device=device, model=model
+        folder=str(folder.resolve()), seconds_per_burst=seconds_per_burst, device=device, model=model, **more
     )
     with suppress(FileError):  # a read-only home must not fail a finished merge
         write_atomic(record_path(None), encode_json(record.model_dump()))

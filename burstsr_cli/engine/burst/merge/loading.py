@@ -7,9 +7,10 @@ import torch
 from burstsr_cli.engine.burst.merge.merger import Baseline, Merger, PlainMerger
 from burstsr_cli.engine.burst.merge.splat_merger import SplatMerger
 from burstsr_cli.engine.burst.model import custom
+from burstsr_cli.engine.burst.model.calling import Caller
+from burstsr_cli.engine.burst.model.factories import Factory
 from burstsr_cli.engine.burst.model.network import BurstNet
 from burstsr_cli.engine.burst.model.tuning import tune
-from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.runtime.devices import pick_device
 from burstsr_cli.engine.storage.model_files import BUNDLED, ModelFile, default_model, find_model, load_model
 from burstsr_cli.engine.storage.settings import Role
@@ -17,13 +18,27 @@ from burstsr_cli.engine.storage.settings import Role
 BASELINE = "baseline"
 
 
+def purpose_of(file: ModelFile) -> str:
+    """A file that does not say was trained on RAW frames: the challenge's alone lie at phase 0."""
+    if file.path.parent == BUNDLED:
+        return file.path.stem.partition("-")[0]
+    return file.purpose or ("handheld" if file.architecture["phase"] else "challenge")
+
+
 def prepare_merger(file: ModelFile, device: torch.device) -> SplatMerger:
-    if file.architecture == custom.ARCHITECTURE:
-        raise FileError(file.path, "holds a network of your own; name its code with --network")
+    custom.check_owner(file, has_factory=False)
     network = file.build(BurstNet)
     tune(network, device)
     name = file.path.stem if file.path.parent == BUNDLED else str(file.path)
-    return SplatMerger(name, network, device, (file.path,))
+    return SplatMerger(name, network, device, file.architecture, purpose_of(file), (file.path,))
+
+
+def load_own(factory: Factory, model: str | Path | None, device: torch.device) -> PlainMerger:
+    network = custom.load_custom(factory, model)
+    untrained = model == custom.NO_FILE and custom.is_untrained(network, factory)
+    weights = () if model in (None, custom.NO_FILE) else (find_model(str(model)),)
+    files = (*weights, *factory.files())
+    return PlainMerger(str(factory.name), Caller(network.to(device)), device, files, untrained)
 
 
 def load_merger(
@@ -32,9 +47,8 @@ def load_merger(
     """`name` is `baseline`, a bundled model, a file or a run; without it, the default for this `role`."""
     where = pick_device(device)
     if network:
-        files = (find_model(name),) if name else ()
-        return PlainMerger(network, custom.load_custom(network, name).to(where), where, files)
+        return load_own(Factory(network), name, where)
     name = name or default_model(role)
     if name == BASELINE:
-        return PlainMerger(BASELINE, Baseline(), where)
+        return PlainMerger(BASELINE, Caller(Baseline()), where)
     return load_model(name, "burst", prepare_merger, where)

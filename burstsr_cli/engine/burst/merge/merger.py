@@ -1,5 +1,6 @@
 """What turns bursts into pictures, and the simplest such thing: a network that takes just the frames."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -10,7 +11,8 @@ from torch import Tensor, nn
 
 from burstsr_cli.engine.burst.merge.boxes import Box
 from burstsr_cli.engine.burst.merge.windows import AlignedBurst
-from burstsr_cli.engine.burst.model.custom import run_custom
+from burstsr_cli.engine.burst.model.calling import Caller
+from burstsr_cli.engine.burst.model.cost import count_parameters, multiply_adds_of_any
 from burstsr_cli.engine.burst.model.resampling import centred, resample
 from burstsr_cli.engine.formats.camera.mosaics import planes_of
 from burstsr_cli.engine.reporting import Reporter
@@ -28,6 +30,17 @@ class Merger(Protocol):
     @property
     def files(self) -> tuple[Path, ...]:
         """Those that it was made from."""
+
+    @property
+    def purpose(self) -> str | None:
+        """The kind of frames that it was trained on, if that is known: challenge, handheld or developed."""
+
+    @property
+    def untrained(self) -> bool:
+        """Whether its weights are random, which serves for timing alone."""
+
+    def cost(self, shape: Sequence[int]) -> tuple[int, int | None]:
+        """Its parameters, and its multiply-adds for a burst of this shape, (N, 4, h, w)."""
 
     def merge_challenge(self, bursts: Tensor, scale: int, replay: bool = False) -> Tensor:
         """The challenge generator's (B, N, 4, h, w), on frame 0 -> (B, 3, H, W). Both are on the CPU.
@@ -54,12 +67,18 @@ class PlainMerger:
     """The baseline, or a user's own network: it finds its own motion, if it wants any."""
 
     name: str
-    network: nn.Module
+    caller: Caller
     device: torch.device
     files: tuple[Path, ...] = ()
+    untrained: bool = False
+    purpose = None
+
+    def cost(self, shape: Sequence[int]) -> tuple[int, int | None]:
+        parameters = count_parameters(self.caller.network)
+        return parameters, multiply_adds_of_any(self.caller, shape, self.device) if parameters else None
 
     def run(self, bursts: Tensor, scale: int) -> Tensor:
-        images = run_custom(self.network, bursts.to(self.device))
+        images = self.caller(bursts.to(self.device))
         made = images.shape[-1] // (2 * bursts.shape[-1])
         return resample(images, (made, centred(made)), (scale, centred(scale)))
 

@@ -1,7 +1,9 @@
 """burstsr's own network as a merger: it is given the place of every sample."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +14,7 @@ from burstsr_cli.engine.burst.merge.frames import CLIPPED
 from burstsr_cli.engine.burst.merge.handheld import merge_mosaics
 from burstsr_cli.engine.burst.merge.tiles import merge_image
 from burstsr_cli.engine.burst.merge.windows import AlignedBurst, cut
+from burstsr_cli.engine.burst.model.cost import cost_of_ours
 from burstsr_cli.engine.burst.model.network import BurstNet
 from burstsr_cli.engine.burst.model.resampling import centred, resample
 from burstsr_cli.engine.burst.motion.affine import realign
@@ -24,7 +27,13 @@ class SplatMerger:
     name: str
     network: BurstNet
     device: torch.device
+    architecture: dict[str, Any]
+    purpose: str
     files: tuple[Path, ...] = ()
+    untrained = False
+
+    def cost(self, shape: Sequence[int]) -> tuple[int, int | None]:
+        return cost_of_ours(self.architecture, shape)
 
     def merge_challenge(self, bursts: Tensor, scale: int, replay: bool = False) -> Tensor:
         network = self.network

@@ -80,9 +80,21 @@ def aligned_error(
 
     The second result, (B,), is false where that means nothing: a flat truth, or no valid pixel.
     """
+    return aligned_penalty(prediction, truth, first_frame, flow, lambda error: error.abs().pow(power), border)
+
+
+def aligned_penalty(
+    prediction: Tensor,
+    truth: Tensor,
+    first_frame: Tensor,
+    flow: Flow,
+    penalty: Callable[[Tensor], Tensor],
+    border: int = BORDER,
+) -> tuple[Tensor, Tensor]:
+    """`aligned_error`, with any `penalty` on each value's error."""
     alignment = find_alignment(prediction, truth, first_frame, flow)
     valid, target = inner(alignment.valid, border), inner(truth, border)
-    error = (inner(alignment.apply(prediction), border) - target).abs().pow(power) * valid
+    error = penalty(inner(alignment.apply(prediction), border) - target) * valid
     count = 3 * valid.sum((1, 2, 3))
     varies = (target.amax((2, 3)) > target.amin((2, 3))).any(1)
     return error.sum((1, 2, 3)) / count.clamp(min=1), varies & (count > 0)

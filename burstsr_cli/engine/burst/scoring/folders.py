@@ -13,10 +13,9 @@ from burstsr_cli.engine.burst.scoring.predictions import (
     find_images,
     find_predictions,
     read_prediction,
-    some_of,
 )
 from burstsr_cli.engine.burst.scoring.protocols import Comparison, Protocol, UndefinedScore
-from burstsr_cli.engine.errors import FileError, UsageError
+from burstsr_cli.engine.errors import FileError, UsageError, some_of
 from burstsr_cli.engine.formats.camera.pipeline import Colour, auto_exposure, develop
 from burstsr_cli.engine.formats.datasets.burst_sets import RGB, StoredBurst, require_bursts, scan
 from burstsr_cli.engine.formats.datasets.challenge import to_linear

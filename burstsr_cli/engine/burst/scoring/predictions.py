@@ -5,17 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.errors import FileError, some_of
 from burstsr_cli.engine.formats.datasets.challenge import PNG_WHITE, read_counts
 from burstsr_cli.engine.formats.images import PREVIEW_ENDING
 from burstsr_cli.engine.formats.listing import entries
-
-NAMES_SHOWN = 5
-
-
-def some_of(names: Collection[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(list(names)[:NAMES_SHOWN]) + more
 
 
 def find_images(path: Path) -> dict[str, Path]:

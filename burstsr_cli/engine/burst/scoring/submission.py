@@ -8,9 +8,8 @@ from burstsr_cli.engine.burst.scoring.predictions import (
     check_names,
     find_predictions,
     read_prediction,
-    some_of,
 )
-from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.errors import FileError, some_of
 from burstsr_cli.engine.formats.datasets.burst_sets import ZOOM, require_bursts
 from burstsr_cli.engine.reporting import QUIET, Reporter
 from burstsr_cli.engine.runtime.parallel import run_batch

@@ -64,6 +64,12 @@ def lanczos_frames(levels: Tensor, matrix: Tensor, offset: Tensor, options: Chal
     return torch.from_numpy(np.array(frames)).to(levels).unflatten(0, matrix.shape[:2])
 
 
+def as_sensor_sees(truth: Tensor) -> Tensor:
+    """The slight blur that warping and shrinking put on the frames."""
+    taps = 1 + 5.0 * (torch.arange(3, device=truth.device) == 1)
+    return camera.blur(truth, taps[None])
+
+
 def challenge_bursts(srgb: Tensor, generator: torch.Generator, options: ChallengeOptions) -> Bursts:
     """From (B, 3, crop, crop) sRGB in 0..1. Frame 0's mosaic pixel u lies at `scale * u` in the truth."""
     dice = Dice(generator, len(srgb))
@@ -77,8 +83,7 @@ def challenge_bursts(srgb: Tensor, generator: torch.Generator, options: Challeng
     else:
         clean = bilinear_frames(levels, matrix, positions, options.scale)
     frames, noise = camera.add_noise(clean / 255, dice.log_uniform(1e-4, 0.012), 0.26, dice, options)
-    taps = 1 + 5.0 * (torch.arange(3, device=srgb.device) == 1)
-    blurred = camera.blur(camera.without_border(levels, options) / 255, taps[None])
+    blurred = as_sensor_sees(camera.without_border(levels, options) / 255)
     positions = positions - options.border
     truth = camera.without_border(scene, options)
     return Bursts(frames.clamp_(0, 1), truth, blurred, positions, positions, matrices, gains, noise)

@@ -1,5 +1,6 @@
 """What the burst tasks share: the network, or the user's own in its place, and the sample picture."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Annotated
 
 import numpy as np
@@ -9,11 +10,15 @@ from pydantic import Field
 from torch import Tensor
 
 from burstsr_cli.engine.burst.model import custom
+from burstsr_cli.engine.burst.model.calling import Caller
+from burstsr_cli.engine.burst.model.factories import NetworkName
 from burstsr_cli.engine.burst.model.network import MAX_BLOCKS, MAX_WIDTH, BurstNet
-from burstsr_cli.engine.errors import FileError, UsageError
+from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.formats.camera.pipeline import Colour, auto_exposure, develop
 from burstsr_cli.engine.formats.datasets.burst_sets import RGB
 from burstsr_cli.engine.reports.pictures import side_by_side
+from burstsr_cli.engine.runtime.devices import autocast
+from burstsr_cli.engine.storage.model_files import ModelFile
 from burstsr_cli.engine.training.recipe import Recipe
 from burstsr_cli.engine.training.task import Setup, Task
 
@@ -28,6 +33,8 @@ class BurstRecipe(Recipe):
     depths: list[Annotated[int, Field(ge=1)]] = Field([1, 2, 3], min_length=1)  # one for each stage
     knee: float = Field(0, ge=0)  # values above it are compressed inside the network; 0 for none
     validation_size: int = Field(32, ge=1, le=1024)  # at most this many photos or scenes are set aside
+    mixed_precision: bool = True  # bfloat16, where that is faster
+    trained_network: NetworkName | None = None  # a record of --network, which is never built from here
 
 
 class BurstTask(Task):
@@ -40,15 +47,14 @@ class BurstTask(Task):
         super().__init__(recipe, setup)
         if not setup.data:
             raise UsageError("give the training data with --data")
-        if setup.init and (setup.init.architecture == custom.ARCHITECTURE) != bool(setup.network):
-            advice = (
-                "burstsr's own network; leave out --network"
-                if setup.network
-                else "a network of your own; name it with --network"
-            )
-            raise FileError(setup.init.path, f"holds {advice}")
+        if setup.init:
+            custom.check_owner(setup.init, has_factory=bool(setup.network))
+        if recipe.trained_network and not setup.network:
+            raise UsageError(f"this recipe trained {recipe.trained_network}; name its code with --network")
+        self.purpose = "handheld" if recipe.task == "real" else recipe.task
         if setup.network:
             self.architecture, self.model = custom.ARCHITECTURE, setup.network()
+            self.caller, recipe.trained_network = Caller(self.model), setup.network.name
             return
         if setup.init:
             self.adopt_sizes(setup.init.build(BurstNet))
@@ -76,6 +82,20 @@ class BurstTask(Task):
                     "--init none starts from scratch"
                 )
             setattr(self.recipe, key, size)
+
+    def unused_keys(self) -> set[str]:
+        return {*SIZES, "knee", "compile"} if self.setup.network else set()
+
+    def starts_trained(self) -> bool:
+        """A user's factory may load weights by itself."""
+        factory = self.setup.network
+        return bool(self.setup.init or (factory and not custom.is_untrained(self.model, factory)))
+
+    def start_from(self, file: ModelFile) -> None:
+        custom.load_weights(file, self.model)
+
+    def precision(self) -> AbstractContextManager[object]:
+        return autocast(self.setup.device) if self.recipe.mixed_precision else nullcontext()
 
     def is_hidden(self, name: str, weight: Tensor) -> bool:
         if self.setup.network:

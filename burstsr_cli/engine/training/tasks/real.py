@@ -14,9 +14,8 @@ from burstsr_cli.engine.burst.merge.boxes import Box
 from burstsr_cli.engine.burst.merge.frames import PAD, make_frame
 from burstsr_cli.engine.burst.merge.selection import align_frames
 from burstsr_cli.engine.burst.merge.windows import cut
-from burstsr_cli.engine.burst.model.custom import run_custom
 from burstsr_cli.engine.burst.model.resampling import centred, resample
-from burstsr_cli.engine.burst.scoring.alignment import aligned_error
+from burstsr_cli.engine.burst.scoring.alignment import aligned_error, aligned_penalty
 from burstsr_cli.engine.burst.scoring.metrics import inner
 from burstsr_cli.engine.burst.scoring.optical_flow import builtin_flow, load_flow
 from burstsr_cli.engine.burst.synthesis.handheld import PHASE
@@ -26,9 +25,9 @@ from burstsr_cli.engine.formats.camera.pipeline import Colour
 from burstsr_cli.engine.formats.datasets.burst_sets import ZOOM, StoredBurst, find_bursts
 from burstsr_cli.engine.reporting import QUIET
 from burstsr_cli.engine.reports.sheet import decibels
-from burstsr_cli.engine.runtime.devices import autocast
 from burstsr_cli.engine.storage.settings import configured_path, load_settings
 from burstsr_cli.engine.training.data.pool import Pool, set_aside
+from burstsr_cli.engine.training.losses import PENALTIES
 from burstsr_cli.engine.training.task import Batch, Setup
 from burstsr_cli.engine.training.tasks.burst import BurstRecipe, BurstTask, comparison
 
@@ -40,6 +39,7 @@ class RealRecipe(BurstRecipe):
     frames: int = Field(14, ge=1, le=100)
     crop: int = Field(56, ge=16, multiple_of=2)  # the side of a frame's planes
     flow: Literal["auto", "builtin", "pwcnet"] = "auto"
+    loss: Literal["l1", "l2", "charbonnier"] = "l1"
 
 
 class Example(NamedTuple):
@@ -106,6 +106,9 @@ class RealTask(BurstTask):
         setup.reporter.note(f"bursts: {len(bursts)} to train on, {len(self.validation)} to validate on")
         self.pool = Pool(bursts, lambda burst, _: self.read(burst), POOL_BURSTS, recipe, setup.reporter)
 
+    def unused_keys(self) -> set[str]:
+        return super().unused_keys() | {"compile"}
+
     def read(self, burst: StoredBurst) -> tuple[Example, Colour]:
         frames, truth = torch.from_numpy(burst.read(self.recipe.frames)), torch.from_numpy(burst.read_truth())
         count, _, height, width = frames.shape
@@ -125,9 +128,9 @@ class RealTask(BurstTask):
         return tuple(torch.stack(part) for part in zip(*crops))
 
     def merge(self, batch: Example) -> Tensor:
-        with autocast(self.setup.device):
+        with self.precision():
             if self.setup.network:
-                return run_custom(self.model, batch.frames, ZOOM // 2)
+                return self.caller(batch.frames, ZOOM // 2)
             images, _ = self.model(
                 batch.frames * batch.exposure[:, None], 2 * batch.places + PHASE, batch.usable
             )
@@ -135,8 +138,8 @@ class RealTask(BurstTask):
 
     def loss(self, batch: Batch) -> Tensor:
         crops = Example(*batch)
-        errors, defined = aligned_error(
-            self.merge(crops), crops.truth, crops.frames[:, 0], self.flow, power=1
+        errors, defined = aligned_penalty(
+            self.merge(crops), crops.truth, crops.frames[:, 0], self.flow, PENALTIES[self.recipe.loss]
         )
         return (errors * defined).sum() / defined.sum().clamp(min=1)
 
