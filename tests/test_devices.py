@@ -9,10 +9,11 @@ import safetensors.torch
 import torch
 import torch.nn.functional as F
 from cameras import psnr, read_merged, save_all, scene, shaken
-from pretend_gpu import DeviceFault, PretendGpu
+from pretend_gpu import AMPERE, DeviceFault, PretendGpu
 from skimage.data import astronaut
 from stored_sets import burstsr_burst, challenge_set, write_png
 from stored_sets import scene as textured
+from test_model_quality import unloaded_copy
 from test_score_alignment import weight_file, weights  # noqa: F401 (fixtures)
 from test_training import TINY, write_real_set
 from test_wb import LIGHT
@@ -23,6 +24,7 @@ from burstsr_cli.app import app
 from burstsr_cli.engine import merge, synthesise
 from burstsr_cli.engine.colour.angles import angular_error
 from burstsr_cli.engine.formats.images import encode_rgb
+from burstsr_cli.engine.runtime import devices
 from burstsr_cli.engine.training import run_folder, step
 from burstsr_cli.engine.training.tasks import depth as depth_task
 
@@ -159,6 +161,16 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(run_folder.RunFolder, "save_curves", lambda *_: None)  # slow, and without tensors
 
 
+@pytest.fixture(autouse=True)
+def unprobed():
+    """What the probe found out about one machine's GPU must not reach the next."""
+    devices.gpu_problem.cache_clear()
+    devices.works_or_warns.cache_clear()
+    yield
+    devices.gpu_problem.cache_clear()
+    devices.works_or_warns.cache_clear()
+
+
 def test_each_command_that_takes_a_device_has_a_case():
     commands = [command.callback for command in app.registered_commands]
     commands += [
@@ -186,9 +198,12 @@ def test_the_command_keeps_the_device_s_rules(cli, tmp_path, request, name, kind
 def test_weights_left_on_the_cpu_are_noticed(cli, tmp_path, request, monkeypatch, name, kind):
     args = next(CASES[name](tmp_path, request))
     convolve = F.conv2d
-    monkeypatch.setattr(
-        F, "conv2d", lambda x, weight, *rest, **more: convolve(x, weight.cpu(), *rest, **more)
-    )
+
+    def forgetful(x, weight, *args, **options):
+        is_the_probe = x is weight
+        return convolve(x, weight if is_the_probe else weight.cpu(), *args, **options)
+
+    monkeypatch.setattr(F, "conv2d", forgetful)
     with PretendGpu(kind) as gpu, suppress(DeviceFault, AssertionError):
         cli(*args, "--device", kind)
     assert "mixes CPU and GPU tensors" in gpu.faults[0]
@@ -240,12 +255,22 @@ def test_a_pretend_graph_acts_only_when_it_is_replayed():
 
 
 def test_the_merge_s_graph_serves_one_burst_after_another():
-    bursts = [synthesise(astronaut(), seed=seed, frames=3, size=64, max_shift=4) for seed in range(2)]
+    bursts = [synthesise(astronaut(), seed=seed, frames=3, size=64, max_shift=4) for seed in range(3)]
     with PretendGpu("cuda") as gpu:
         images = [merge(burst.frames, kind="challenge") for burst in bursts]
-    assert gpu.replays == 2
+    assert gpu.replays == 2  # the first burst warms up
     for burst, image in zip(bursts, images):
         assert psnr(image, merge(burst.frames, kind="challenge", device="cpu")) > 45
+
+
+def test_a_newer_card_merges_in_bfloat16(tmp_path, monkeypatch):
+    truth = scene(32, 32)
+    frames = np.array(shaken(truth, 3))
+    exact = merge(frames, reference=0, device="cpu")
+    monkeypatch.delenv("BURSTSR_PRECISION")
+    with PretendGpu("cuda", AMPERE):
+        rounded = merge(frames, reference=0, model=unloaded_copy("handheld-x2", tmp_path / "copy"))
+    assert 50 < psnr(rounded, exact) < 90
 
 
 def test_training_through_a_graph_gives_the_weights_of_plain_steps(cli, tmp_path, monkeypatch):

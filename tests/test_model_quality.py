@@ -9,14 +9,11 @@ from importlib.resources import files
 
 import numpy as np
 import pytest
-import torch
 from cameras import scene, shaken
 from known_scenes import challenge_frames, kinect_view, night_scene, psnr_to_the_eye, room
 from skimage import data
 
 from burstsr_cli.engine import balance, denoise, merge
-
-BFLOAT16_ONLY = {"avx512_bf16": True}  # a processor's capabilities
 
 
 def challenge(noise):
@@ -38,6 +35,11 @@ BURSTS = {
 }
 
 
+def unloaded_copy(model, stem):
+    """A bundled model as a new file, since a model that is loaded already may keep its precision."""
+    return shutil.copy(files("burstsr_cli") / f"models/{model}.safetensors", f"{stem}.safetensors")
+
+
 @pytest.mark.parametrize("name", BURSTS)
 def test_burst_models(name):
     make, floor = BURSTS[name]
@@ -51,13 +53,11 @@ def test_burst_models_in_bfloat16(name, tmp_path, monkeypatch):
     make, floor = BURSTS[name]
     frames, truth, model, options = make()
     images = []
-    for number, capabilities in enumerate([{}, BFLOAT16_ONLY]):
-        monkeypatch.setattr(torch.cpu, "get_capabilities", capabilities.copy)
-        # A loaded model keeps its precision, so each gets a file of its own.
-        file = shutil.copy(
-            files("burstsr_cli") / f"models/{model}.safetensors", tmp_path / f"{number}.safetensors"
+    for precision in ("float32", "bfloat16"):
+        monkeypatch.setenv("BURSTSR_PRECISION", precision)
+        images.append(
+            merge(frames, model=unloaded_copy(model, tmp_path / precision), device="cpu", **options)
         )
-        images.append(merge(frames, model=file, device="cpu", **options))
     assert not np.array_equal(*images), "bfloat16 was not used"
     exact, rounded = (psnr_to_the_eye(image, truth, 8) for image in images)
     assert rounded > max(exact - 0.1, floor)
