@@ -15,17 +15,19 @@ from burstsr_cli.engine.runtime.parallel import thread_map
 
 RED, GREEN, BLUE = 0, 1, 2
 TERMS = 5
+PLAIN, EVERY = np.array([2]), np.arange(TERMS)  # the magnification alone, and all terms
 BLOCK, SMALL_BLOCK, ENOUGH_BLOCKS = 32, 12, 200  # px of a half-size plane; small frames need smaller ones
-FINE, COARSE = 0.7, 3.0  # the blurs, in the same px, whose difference holds the edges
+FINE, COARSE = 0.5, 2.5  # the blurs, in the same px, whose difference holds the edges
 FLOOR = 0.05  # of the mean level, added before the logarithm so that noise in shadows is no edge
 NEARLY_CLIPPED = 0.9  # near such samples the colours' edges differ for another reason
 ROUNDS = 4
-SAME_EDGES = 0.5  # the least ratio of a colour's contrast to green's, in a block that counts
+SAME_EDGES = 0.6  # the least ratio of a colour's contrast to green's, in a block that counts
 LEAST_MISFIT = 0.01  # of a block's contrast, so that no block outweighs all the others
 MIN_BLOCKS = 12  # with edges; fewer cannot tell a lens from a coloured thing
-STIFFNESS = np.array([3, 3, 0.1, 3, 3])  # pulls each term to 0; that of the plain magnification least
-MIN_SHIFT = 0.15  # px anywhere in the frame; less cannot be seen, and some scenes suggest as much
-MIN_CERTAINTY = 4  # times its own standard error
+STIFFNESS = 0.1  # pulls each term to 0, where no block speaks for it
+SETTLED = 0.05  # px: a round that changes less is the last
+MIN_SHIFT = 0.2  # px anywhere in the frame; less cannot be seen, and some scenes suggest as much
+SURE, LIKELY = 4, 1.5  # standard errors: to find a lens at fault, and then to correct its other colour too
 MAX_SHIFT = 0.005  # of the frame's diagonal; lenses stay under a fifth of that
 ROWS_AT_ONCE = 256
 KNOT_SPACING = 16  # px of the result between the places at which the shift is worked out
@@ -83,7 +85,8 @@ class Blocks:
         flow = cv2.resize(np.float32(self.terms @ fit / 2), (width, height))
         flow[..., 0] += np.arange(width, dtype=np.float32)
         flow[..., 1] += np.arange(height, dtype=np.float32)[:, None]
-        green = cv2.remap(self.edges[GREEN], flow, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+        # Not cubic: OpenCV's kernel overstates small shifts by half.
+        green = cv2.remap(self.edges[GREEN], flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
         # The slopes are green's, whose noise is not the colour's.
         dx, dy = (cv2.Sobel(green, -1, a, 1 - a, ksize=1, scale=1 / 4) * self.usable for a in (1, 0))
         green, own = green * self.usable, own * self.usable
@@ -99,26 +102,40 @@ class Blocks:
         return np.einsum("nak,abn,nbl->nkl", moves, structure, moves), np.einsum("nak,an->nk", moves, slopes)
 
 
-def fit_colour(frames: list[Blocks], colour: int, size: tuple[int, int]) -> np.ndarray:
-    """The colour's terms, or zeros unless the frames leave no doubt."""
-    fit, none = np.zeros(TERMS), np.zeros(TERMS)
+def solve(matrices: np.ndarray, pulls: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The fit that suits all blocks if only the `free` terms may differ from 0, and its covariance."""
+    inverse = np.zeros((TERMS, TERMS))
+    inverse[np.ix_(free, free)] = np.linalg.inv(
+        (matrices.sum(0) + STIFFNESS * np.eye(TERMS))[np.ix_(free, free)]
+    )
+    fit = inverse @ pulls.sum(0)
+    doubts = pulls - matrices @ fit  # how far the blocks disagree
+    return fit, inverse @ doubts.T @ doubts @ inverse
+
+
+def certainty(fit: np.ndarray, covariance: np.ndarray, size: tuple[int, int]) -> float:
+    """The shift across the frame, in standard errors."""
+    moves = across_the_frame(size).reshape(-1, TERMS)
+    return float(np.sqrt(np.sum((moves @ fit) ** 2) / (np.sum(moves @ covariance * moves) + 1e-12)))
+
+
+def fit_colour(frames: list[Blocks], colour: int, size: tuple[int, int]) -> tuple[np.ndarray, float]:
+    """The colour's terms, and their `certainty`. It is a plain magnification, unless more is beyond doubt."""
+    fit = np.zeros(TERMS)
     for _ in range(ROUNDS):
         matrices, pulls = map(np.concatenate, zip(*(frame.equations(colour, fit) for frame in frames)))
         if len(pulls) < MIN_BLOCKS * len(frames):
-            return none
-        inverse = np.linalg.inv(matrices.sum(0) + np.diag(STIFFNESS))
-        step = inverse @ (pulls.sum(0) - STIFFNESS * fit)
-        fit = fit + step
-        if not MIN_SHIFT / 2 < largest_shift(fit, size) < MAX_SHIFT * np.hypot(*size):
-            return none
-        if largest_shift(step, size) < MIN_SHIFT / 4:
+            return fit, 0
+        pulls += matrices @ fit
+        (plain, plain_error), (full, full_error) = (solve(matrices, pulls, free) for free in (PLAIN, EVERY))
+        repeats = np.sqrt(len(frames))  # the frames show one scene, and so share its errors
+        curved = certainty(full - plain, full_error, size) > SURE * repeats
+        before, (fit, error) = fit, (full, full_error) if curved else (plain, plain_error)
+        if not largest_shift(fit, size) < MAX_SHIFT * np.hypot(*size):
+            return fit, 0
+        if largest_shift(fit - before, size) < SETTLED:
             break
-    # The error follows from how far the blocks disagree. Frames repeat one scene, so they count as one.
-    doubts = pulls - matrices @ step
-    covariance = inverse @ (len(frames) * doubts.T @ doubts) @ inverse
-    moves = across_the_frame(size).reshape(-1, TERMS)
-    certain = np.mean((moves @ fit) ** 2) > MIN_CERTAINTY**2 * np.mean(np.sum(moves @ covariance * moves, 1))
-    return fit if certain and largest_shift(fit, size) >= MIN_SHIFT else none
+    return fit, certainty(fit, error, size) / repeats
 
 
 @dataclass(frozen=True)
@@ -171,6 +188,7 @@ def measure_fringes(frames: Iterable[np.ndarray], pattern: np.ndarray) -> Fringe
     if min(size) < 2 * SMALL_BLOCK:
         return None
     blocks = [Blocks(samples, pattern) for samples in frames]
-    fits = zip((RED, BLUE), thread_map(lambda colour: fit_colour(blocks, colour, size), (RED, BLUE)))
-    found = {colour: fit for colour, fit in fits if fit.any()}
-    return Fringes(found, size) if found else None
+    fits = dict(zip((RED, BLUE), thread_map(lambda colour: fit_colour(blocks, colour, size), (RED, BLUE))))
+    if not any(sure >= SURE and largest_shift(fit, size) >= MIN_SHIFT for fit, sure in fits.values()):
+        return None
+    return Fringes({colour: fit for colour, (fit, sure) in fits.items() if sure >= LIKELY}, size)

@@ -1,7 +1,9 @@
 """How a finished picture looks: like the camera's own where the file has one, and else like a camera's."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 
 import cv2
 import numpy as np
@@ -13,7 +15,8 @@ from burstsr_cli.engine.formats.camera.pipeline import (
     MIDDLE_GREY,
     SRGB_TO_XYZ,
     Colour,
-    through_curve,
+    in_strips,
+    look_up,
     upright,
 )
 
@@ -33,15 +36,15 @@ BRIGHT, BRIGHT_AT = 97, 0.6  # this percentile is lifted no further than here, s
 # Brackets
 MIN_BRACKET = 1.8  # longest over shortest frame; less is flicker
 SHADOWS, SHADOWS_UNDER_GREY = 10, 4  # this percentile is lifted to so many times under the median's goal
-HIGHLIGHTS, HIGHLIGHTS_AT = 99.8, 0.7  # this one is not lifted locally, and as a whole only up to here
-MOST_FLATTENING = 0.75  # of the steps in the light; any more, and a window is no brighter than its room
+HIGHLIGHTS, HIGHLIGHTS_AT = 99.8, 0.5  # this one is not lifted locally, and as a whole only up to here
+MOST_FLATTENING = 0.85  # of the steps in the light; any more, and a window is no brighter than its room
 
 # Following the camera's preview
 PERCENTILES = np.linspace(0.5, 99.5, 100)
 SAME_SCENE = 0.7  # the least correlation of a preview with the frame; flat or foreign ones have far less
 COMPARED_SIDE = 24  # px, at which the lens's distortion no longer matters
 SLOPES = 0.3, 3.5  # of the camera's curve over ours; steeper would bring out noise and bands
-FITTING_ROUNDS = 3  # the curve works on each colour, but is judged by luma
+FITTING_ROUNDS = 3  # the curve works on the colours, but is judged by luma
 
 
 @dataclass(frozen=True)
@@ -66,13 +69,27 @@ class Look:
         self, image: np.ndarray, bits: int = 8, places: tuple[np.ndarray, np.ndarray] | None = None
     ) -> np.ndarray:
         """The picture of `image` (H, W, 3), whose rows and columns lie at these shares of the frame."""
-        curve = np.rint(self.shown(np.linspace(0, 1, CURVE_STEPS)) * (2**bits - 1)).astype(f"uint{bits}")
+        curve = np.float32(self.shown(np.linspace(0, 1, CURVE_STEPS)).clip(0, 1) * (2**bits - 1) + 0.5)
 
-        def lifted(linear: np.ndarray, rows: slice) -> np.ndarray:
-            assert self.lift and places
-            return linear * self.lift.gains(linear @ LUMINANCE, places[0][rows], places[1])[..., None]
+        def tone(linear: np.ndarray, rows: slice) -> np.ndarray:
+            if self.lift and places:
+                linear *= self.lift.gains(linear @ LUMINANCE, places[0][rows], places[1])[..., None]
+            return keeping_hue(linear, partial(look_up, curve))
 
-        return through_curve(image, self.colour, curve, self.white, lifted if self.lift else None)
+        return in_strips(image, self.colour, self.white, bits, tone)
+
+
+def keeping_hue(linear: np.ndarray, curve: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Each pixel's highest and lowest colour go through the `curve`, and the third keeps its place between.
+
+    Through the curve on its own, it would catch up with the highest, and turn a bright sky cyan.
+    """
+    colours = cv2.split(linear)
+    highest, lowest = reduce(np.maximum, colours), reduce(np.minimum, colours)
+    top, bottom = curve(highest), curve(lowest)
+    start = np.sqrt(lowest)  # the root stands for sRGB's gamma
+    slope = (top - bottom) / (np.sqrt(highest) - start + np.float32(1e-9))
+    return cv2.merge([bottom + slope * (np.sqrt(colour) - start) for colour in colours])
 
 
 def smoothly(values: np.ndarray, tones: np.ndarray) -> np.ndarray:
@@ -126,7 +143,7 @@ def like_preview(look: Look, linear: np.ndarray, preview: np.ndarray) -> Look:
     tried = (replace(look, gain=gain) for gain in gains)
     look = min(tried, key=lambda trial: abs(trial.shown(levels) - wanted).sum())
     for _ in range(FITTING_ROUNDS):
-        have = np.percentile(luma(look.shown(linear)), PERCENTILES)
+        have = np.percentile(luma(keeping_hue(linear, look.shown)), PERCENTILES)
         tones = np.interp(look.tones, [0, *have, 1], [0, *wanted, 1])
         steps = np.diff([0, *tones[1:-1], 1]).clip(*(slope * TONES[1] for slope in SLOPES))
         look = replace(look, tones=np.cumsum([0, *steps]) / steps.sum())
@@ -163,7 +180,7 @@ def with_lift(
     dark, median, bright = np.percentile(logs, (SHADOWS, 50, HIGHLIGHTS)) + math.log2(plain.white)
     longest = None if light_value is None else light_value - math.log2(bracket)
     goal = math.log2(min(MIDDLE_GREY, max(2**median * bracket, median_goal(2**median * bracket, longest))))
-    overall = np.clip(goal - median, 0, max(0, math.log2(HIGHLIGHTS_AT) - bright))
+    overall = max(math.log2(MOST_DIMMING), min(goal - median, math.log2(HIGHLIGHTS_AT) - bright))
     look = camera if goal - median < 1 else replace(plain, gain=2**overall)
 
     # How much of the light's steps must go, for the shadows and for the median to reach their goals.
@@ -181,9 +198,10 @@ def with_lift(
     }
     shares = [(need - given) / max(gain_at(percentile) - anchor, 1) for percentile, need in needs.items()]
     share = float(np.clip(max(shares), 0, MOST_FLATTENING))
+    # What is still missing, the shadows and the highlights pay for in halves.
     left_over = max(0, needs[50] - given - share * (gain_at(50) - anchor)) if look is not camera else 0
     lift = Lift.fit(logs, share * (field - anchor)) if share else None
-    return replace(look, gain=look.gain * 2**left_over, lift=lift)
+    return replace(look, gain=look.gain * 2 ** (left_over / 2), lift=lift)
 
 
 def choose_look(

@@ -65,29 +65,30 @@ def develop(
     shoulder = over * (1 + over / peak**2) / (1 + over)  # Reinhard 2002
     toned = lit.clip(max=SHOULDER) + (1 - SHOULDER) * shoulder
     curve = np.rint(linear_to_srgb(toned) * (2**bits - 1)).astype(f"uint{bits}")
-    return through_curve(image, colour, curve, white)
+    return in_strips(image, colour, white, bits, lambda linear, _: look_up(curve, linear))
 
 
-def through_curve(
+def look_up(curve: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`values` through a `curve` whose entries are evenly spaced from 0 to 1."""
+    return curve.take((values * (len(curve) - 1) + 0.5).astype(np.int32), mode="clip")
+
+
+def in_strips(
     image: np.ndarray,
     colour: Colour,
-    curve: np.ndarray,
     white: float,
-    adjust: Callable[[np.ndarray, slice], np.ndarray] | None = None,
+    bits: int,
+    tone: Callable[[np.ndarray, slice], np.ndarray],
 ) -> np.ndarray:
-    """Camera RGB as linear sRGB, looked up in a `curve`. In between, `adjust` gets each strip of rows."""
-    picture = np.empty(image.shape, curve.dtype)
-    rows = max(1, PIXELS_AT_ONCE // image.shape[1])
+    """A picture of camera RGB. `tone` gets each strip as linear sRGB, with its rows, and gives its levels."""
+    picture = np.empty(image.shape, f"uint{bits}")
+    count = max(1, PIXELS_AT_ONCE // image.shape[1])
 
     def finish(top: int) -> None:
-        linear = colour.apply(np.divide(image[top : top + rows], white, dtype=np.float32))
-        if adjust:
-            linear = adjust(linear, slice(top, top + rows))
-        picture[top : top + rows] = curve.take(
-            (linear * (len(curve) - 1) + 0.5).astype(np.int32), mode="clip"
-        )
+        rows = slice(top, top + count)
+        picture[rows] = tone(colour.apply(np.divide(image[rows], white, dtype=np.float32)), rows)
 
-    list(thread_map(finish, range(0, len(image), rows)))
+    list(thread_map(finish, range(0, len(image), count)))
     return picture
 
 
