@@ -31,6 +31,26 @@ class NotesOf(Reporter):
         self.batch.note(f"{self.name}, {text}")
 
 
+class CountingFailures(Reporter):
+    """Passes everything on, for a job that must know whether a part of it has failed."""
+
+    def __init__(self, reporter: Reporter):
+        self.reporter, self.failures = reporter, 0
+
+    def start(self, label: str, total: float | None) -> None:
+        self.reporter.start(label, total)
+
+    def advance(self, amount: float = 1) -> None:
+        self.reporter.advance(amount)
+
+    def note(self, text: str) -> None:
+        self.reporter.note(text)
+
+    def fail(self, cause: Exception) -> None:
+        self.failures += 1
+        self.reporter.fail(cause)
+
+
 def some_of(items: Sequence[object]) -> str:
     """The first item, and how many more there are."""
     return f"{items[0]} and {len(items) - 1} more" if len(items) > 1 else str(items[0])

@@ -50,15 +50,16 @@ class MergeJob(ABC, Generic[Burst]):
                 reporter.note(f"{merger.name} was trained on {merger.purpose} bursts, and these are {role}")
         if len(share := own_share(list(zip(bursts, self.plans)))) < len(bursts):
             reporter.note("process {} of {} takes {} bursts".format(*process_rank(), len(share)))
-        self.todo = [
-            burst
-            for burst, plan in share
-            if self.outputs.wanted(plan.targets, plan.sources, plan.merger.files)
-        ]
+        self.share = [burst for burst, _ in share]
         self.began = time.perf_counter()
 
     @abstractmethod
     def plan(self, burst: Burst) -> Plan: ...
+
+    def claim(self, burst: Burst, again: bool = False) -> bool:
+        """Whether it is still to be merged."""
+        plan = self.plan(burst)
+        return self.outputs.wanted(plan.targets, plan.sources, plan.merger.files, again)
 
     def make_plan(
         self, name: str, files: Sequence[Path], role: Role, default_format: str, scale: int

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from burstsr_cli.engine.burst.jobs.camera import CameraJob
+from burstsr_cli.engine.burst.jobs.card import CardJob
 from burstsr_cli.engine.burst.jobs.options import InferOptions
 from burstsr_cli.engine.burst.jobs.sets import SetJob
 from burstsr_cli.engine.burst.sources.raw import RawSource
@@ -69,9 +69,9 @@ def infer(inputs: Sequence[Path | str], options: InferOptions, reporter: Reporte
     destination.expect(len(stored or raw), "bursts", joining)
     note_short([len(burst.frames) for burst in stored or raw], options.frames, reporter)
     if stored:
-        files = [path for burst in stored for path in burst.files()]
+        files = [*paths, *(path for burst in stored for path in burst.files())]
         stored = [replace(burst, frames=burst.frames[: options.frames]) for burst in stored]
         return SetJob(stored, files, options, reporter).run()
     files = [*paths, *(path for burst in raw for path in burst.frames)]
     raw = [replace(burst, shots=burst.shots[: options.frames]) for burst in raw]
-    return CameraJob([RawSource(burst) for burst in raw], files, options, reporter).run()
+    return CardJob([RawSource(burst) for burst in raw], files, options, reporter).run()

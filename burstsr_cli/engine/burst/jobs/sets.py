@@ -25,6 +25,7 @@ from burstsr_cli.engine.formats.images import encode_rgb
 from burstsr_cli.engine.reporting import NotesOf, Reporter
 from burstsr_cli.engine.runtime.devices import compute_map, working_memory
 from burstsr_cli.engine.runtime.parallel import attempt, successes, thread_map
+from burstsr_cli.engine.storage.outputs import pending
 
 GPU_BATCH = 32
 BYTES_A_SAMPLE = 400  # at scale 4
@@ -100,9 +101,10 @@ class SetJob(MergeJob[StoredBurst]):
             raise UsageError(
                 "DNG output, --crop, --wb and --soften are for camera RAW files, not for PNG bursts"
             )
+        todo = pending(self.share, self.claim, self.reporter, as_one_set=True)
         size = GPU_BATCH if self.merger.device.type != "cpu" and self.track == "challenge" else 1
-        batches = [self.todo[start : start + size] for start in range(0, len(self.todo), size)]
+        batches = [todo[start : start + size] for start in range(0, len(todo), size)]
         outcomes = chain.from_iterable(compute_map(self.work, batches, self.merger.device))
-        done = len(list(successes("merging", self.todo, outcomes, self.reporter)))
+        done = len(list(successes("merging", todo, outcomes, self.reporter)))
         self.conclude(done)
         return done

@@ -1,7 +1,8 @@
 """Bursts of camera RAW files as frames."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -99,6 +100,10 @@ class RawSource:
 
     def describe(self) -> str:
         return self.burst.describe()
+
+    def only(self, files: Sequence[Path], name: str) -> "RawSource":
+        shots = tuple(shot for shot in self.burst.shots if shot.path in files)
+        return replace(self, burst=replace(self.burst, name=name, shots=shots))
 
     def read(self, reporter: Reporter) -> dict[Frame, RawFinisher]:
         former, workers = self.demosaicking[1], min(cores(), MAX_CPU_JOBS)

@@ -101,5 +101,8 @@ class Source(Protocol):
     def describe(self) -> str:
         """One line by which the user can tell it from the other bursts of a card."""
 
+    def only(self, files: Sequence[Path], name: str) -> "Source":
+        """A burst of just these of its files, each of which is one frame that bears its path as its name."""
+
     def read(self, reporter: Reporter) -> Mapping[Frame, Finisher]:
         """The frames that can be read, in order. The others go to `reporter.fail`."""
