@@ -43,8 +43,8 @@ MOST_FLATTENING = 0.85  # of the steps in the light; any more, and a window is n
 PERCENTILES = np.linspace(0.5, 99.5, 100)
 SAME_SCENE = 0.7  # the least correlation of a preview with the frame; flat or foreign ones have far less
 COMPARED_SIDE = 24  # px, at which the lens's distortion no longer matters
-SLOPES = 0.3, 3.5  # of the camera's curve over ours; steeper would bring out noise and bands
-FITTING_ROUNDS = 3  # the curve works on the colours, but is judged by luma
+SLOPES = 0.1, 3.5  # of the camera's curve over ours; steeper would bring out noise and bands
+FITTING_ROUNDS = 4  # the curve works on the colours, but is judged by luma
 
 
 @dataclass(frozen=True)
