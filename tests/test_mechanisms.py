@@ -149,12 +149,6 @@ def test_what_a_longer_exposure_clips_is_not_merged():
     assert usable_samples(frames) == pytest.approx(unclipped, rel=0.005)
 
 
-def test_hot_pixels_are_gone_before_any_network_sees_them():
-    frames = np.array([expose(np.full((64, 64, 3), 0.02, np.float32), noise=0.002, seed=k) for k in range(4)])
-    frames[:, [8, 15, 22], [20, 15, 11]] += 0.3
-    assert merge(frames, model="baseline").max() < 0.03
-
-
 # The network's input and output
 
 

@@ -6,7 +6,6 @@ import torch
 
 from burstsr_cli.engine.burst.merge.exposure import network_exposure
 from burstsr_cli.engine.burst.merge.frames import Frame
-from burstsr_cli.engine.burst.merge.hot_pixels import remove_hot_pixels
 from burstsr_cli.engine.burst.merge.reference import appraise, best_reference, check_reference
 from burstsr_cli.engine.burst.merge.windows import AlignedBurst
 from burstsr_cli.engine.burst.motion.tracking import Track, Tracker
@@ -81,12 +80,6 @@ def align_frames(
     for copy, original in duplicates.items():
         reporter.note(f"{copy.name}: dropped, as a duplicate of {original.name}")
     distinct = [frame for frame in frames if frame not in duplicates]
-    if (
-        not frames[0].developed
-        and len({frame.picture for frame in frames}) == 1
-        and len(frames[0].pattern) == 2
-    ):
-        remove_hot_pixels(distinct)
 
     if reference is None:
         chosen, tracks = follow_best(distinct, device, reporter)

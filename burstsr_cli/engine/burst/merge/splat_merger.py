@@ -10,8 +10,8 @@ from torch import Tensor
 
 from burstsr_cli.engine.burst.merge.boxes import Box
 from burstsr_cli.engine.burst.merge.challenge import align_large, fits_whole, merge_small
-from burstsr_cli.engine.burst.merge.frames import CLIPPED
 from burstsr_cli.engine.burst.merge.handheld import merge_mosaics
+from burstsr_cli.engine.burst.merge.highlights import with_highlights
 from burstsr_cli.engine.burst.merge.tiles import merge_image
 from burstsr_cli.engine.burst.merge.windows import AlignedBurst, cut
 from burstsr_cli.engine.burst.model.cost import cost_of_ours
@@ -58,7 +58,7 @@ class SplatMerger:
             reference * burst.exposure,
         )
         image = image / burst.exposure
-        if not burst.challenge and reference.max() >= CLIPPED:  # the network ripples where a colour clips
-            image = image.maximum((network.first_guess(reference) >= CLIPPED).float())
+        if not burst.challenge:
+            image = with_highlights(image, network.first_guess(reference))
         phase = 0 if burst.challenge else centred(scale)
         return resample(image, (network.scale, network.phase), (scale, phase))[0]

@@ -47,6 +47,10 @@ class Options(Strict):
     def samples(self) -> int:
         return self.frames * 4 * self.planes**2
 
+    def plain(self) -> Self:
+        """Without the variety that only our own network can be told of."""
+        return self
+
     @model_validator(mode="after")
     def fits(self) -> Self:
         if self.size % (2 * self.scale):
@@ -87,6 +91,7 @@ class Bursts:
     matrices: Tensor  # (B, 3, 3): linear sRGB to balanced camera RGB
     gains: Tensor  # (B, 3), which balance and brighten
     noise: Tensor  # (B, 2): shot and read, for a variance of shot * value + read
+    usable: Tensor | bool = True  # as `frames`: false for samples that a network must be told to leave out
 
 
 def expose(srgb: Tensor, dice: Dice, options: Options) -> tuple[Tensor, Tensor, Tensor]:
@@ -106,8 +111,8 @@ def rotation(degrees: Tensor) -> Tensor:
 
 
 def transform(matrix: Tensor, offset: Tensor, points: Tensor) -> Tensor:
-    """`matrix` (B, N, 2, 2) times `points` (2, 4, h, w), plus `offset` (B, N, 2): (B, N, 2, 4, h, w)."""
-    return (matrix @ points.flatten(1) + offset[..., None]).unflatten(-1, points.shape[1:])
+    """`matrix` (B, N, 2, 2) times `points` (..., 2, 4, h, w), plus `offset` (B, N, 2): (B, N, 2, 4, h, w)."""
+    return (matrix @ points.flatten(-3) + offset[..., None]).unflatten(-1, points.shape[-3:])
 
 
 def look_up(image: Tensor, positions: Tensor, padding: str) -> Tensor:

@@ -15,4 +15,10 @@ depths: [1, 2, 3]
 knee: 0.03
 short_share: 0.5
 lettering_share: 0.13
-synthesis: {frames: 14, size: 256}
+synthesis:
+  frames: 14
+  size: 256
+  pattern_share: 0.18
+  bracket_share: 0.15
+  fringe_share: 0.25
+  gain_share: 0.5

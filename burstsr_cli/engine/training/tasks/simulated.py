@@ -13,7 +13,7 @@ from torch import Tensor
 from burstsr_cli.engine.burst.motion.affine import align, realign
 from burstsr_cli.engine.burst.scoring.metrics import BORDER, inner
 from burstsr_cli.engine.burst.synthesis import handheld
-from burstsr_cli.engine.burst.synthesis.camera import ChallengeOptions, HandheldOptions, Options
+from burstsr_cli.engine.burst.synthesis.camera import ChallengeOptions, Options
 from burstsr_cli.engine.burst.synthesis.single import make_bursts, random_crop
 from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.formats.camera.pipeline import Colour
@@ -51,7 +51,7 @@ class ChallengeRecipe(SimulatedRecipe):
 
 
 class HandheldRecipe(SimulatedRecipe):
-    synthesis: HandheldOptions = Field({}, validate_default=True)
+    synthesis: handheld.VariedOptions = Field({}, validate_default=True)
 
 
 class SimulatedTask(BurstTask):
@@ -60,7 +60,7 @@ class SimulatedTask(BurstTask):
     recipe: SimulatedRecipe
 
     def __init__(self, recipe: SimulatedRecipe, setup: Setup):
-        options = recipe.synthesis
+        options = recipe.synthesis = recipe.synthesis.plain() if setup.network else recipe.synthesis
         if options.scale not in (2, 4) or options.size % 8 or options.planes < 8 or options.size <= 2 * EDGE:
             raise UsageError("synthesis: scale must be 2 or 4, and size a multiple of 8, from 64 up")
         if 2 * recipe.loss_border >= options.size:
@@ -82,7 +82,7 @@ class SimulatedTask(BurstTask):
         for source in setup.data:
             for photo in find_photos(source, "train"):
                 groups.setdefault(photo.relative_to(source.parent).as_posix(), []).append(photo)
-        checked = options.model_copy(update={"size": VALIDATION_SIDE})
+        checked = options.plain().model_copy(update={"size": VALIDATION_SIDE})
         photos, held = set_aside(
             groups,
             lambda path: views.load_patch(path, checked.crop, np.random.default_rng(0)),
@@ -110,7 +110,8 @@ class SimulatedTask(BurstTask):
         options, rng = self.recipe.synthesis, np.random.default_rng(generator.initial_seed())
         tiles = views.cut_tiles(self.pool.draw(step, rng), self.tile, rng, self.setup.device)
         made = make_bursts(views.random_views(tiles, options.crop, generator), generator, options)
-        return made.frames, self.usable_frames(generator), made.camera_positions, made.blurred, made.truth
+        usable = self.usable_frames(generator) * made.usable
+        return made.frames, usable, made.camera_positions, made.blurred, made.truth
 
     def usable_frames(self, generator: torch.Generator) -> Tensor:
         """(B, N, 1, 1, 1): 0 for the frames that a short burst goes without."""
