@@ -22,6 +22,8 @@ def folder_lock(folder: Path) -> Iterator[None]:
     """Have `folder` alone, for files that only make sense together: a data set, or a training run."""
     import filelock  # it brings asyncio, which most commands can do without
 
+    if folder.is_file():
+        raise FileError(folder, "exists and is not a folder")
     created = [path for path in (folder, *folder.parents) if not path.exists()]
     lock = filelock.FileLock(folder / LOCK_NAME, timeout=0)
     try:

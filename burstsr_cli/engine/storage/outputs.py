@@ -129,7 +129,7 @@ class Outputs:
     def plan(self, folder: Path, sources: Iterable[Path], tools: Iterable[Tool]) -> Plan:
         if (tools := tuple(tools)) not in self.tools:
             contents = [fingerprint(tool, self.ledger) if isinstance(tool, Path) else tool for tool in tools]
-            self.tools[tools] = digest(__version__, contents)
+            self.tools[tools] = digest(__version__, sorted(contents))
         command = Origin(self.kind, describe_settings(self.settings, folder), self.tools[tools], [])
         return Plan(command, {path: stamp(path) for path in sources}, folder, self.ledger)
 

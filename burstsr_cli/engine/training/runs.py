@@ -1,6 +1,8 @@
 """From a recipe to a finished run: starting or resuming, folds, and the final test."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
+from burstsr_cli.engine.storage.locks import folder_lock
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -114,7 +116,21 @@ def train(
 ) -> Outcome:
     """Train by a shipped recipe or a YAML file, with `overrides` for its keys, into the run folder `out`."""
     overrides = dict(overrides or {})
-    plan, run = load_recipe(recipe, overrides), RunFolder(out)
+    # Under torchrun, the process that writes holds the folder for all of them.
+    with folder_lock(out) if is_writer() else nullcontext():
+        return train_in(RunFolder(out), recipe, overrides, resume, device, network, reporter)
+
+
+def train_in(
+    run: RunFolder,
+    recipe: str | Path,
+    overrides: dict[str, Any],
+    resume: bool,
+    device: str | torch.device,
+    network: Factory | None,
+    reporter: Reporter,
+) -> Outcome:
+    plan = load_recipe(recipe, overrides)
     if run.holds_run(resume):
         plan = resumed_recipe(run, plan, overrides, reporter)
         if network and (started := getattr(plan, "trained_network", None)) not in (None, network.name):
@@ -125,7 +141,7 @@ def train(
     plans = {run: plan}
     if plan.fold == "all":
         plans = {
-            RunFolder(out / f"fold{k}"): plan.model_copy(update={"fold": k}) for k in range(task_type.folds)
+            RunFolder(run.path / f"fold{k}"): plan.model_copy(update={"fold": k}) for k in range(task_type.folds)
         }
     runs, errors = {}, {}
     with process_group(chosen), torch.backends.cudnn.flags(enabled=True, benchmark=True):

@@ -62,7 +62,7 @@ class CardJob(CameraJob):
         # A benchmark wants one prediction for each burst, and a video one picture of the moment asked for.
         divisible = plan.format != CHALLENGE and len(source.files) > 1
         to_file = divisible and self.options.to_file
-        tools = [*plan.merger.files, f"{divisible=}, {to_file=}"]
+        tools = [*plan.tools, f"{divisible=}, {to_file=}"]
         findings = self.outputs.plan(self.options.out, plan.sources, tools)
         known = None if self.options.overwrite else findings.recall()
         if known:

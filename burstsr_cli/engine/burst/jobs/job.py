@@ -12,11 +12,12 @@ import imagesize
 from burstsr_cli.engine.burst.jobs.merge_log import record_merge
 from burstsr_cli.engine.burst.jobs.options import InferOptions
 from burstsr_cli.engine.burst.merge.loading import load_merger
-from burstsr_cli.engine.burst.merge.merger import Merger
+from burstsr_cli.engine.burst.merge.merger import Merger, PlainMerger
+from burstsr_cli.engine.burst.model.factories import state_digest
 from burstsr_cli.engine.burst.sources.source import CHALLENGE
 from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.runtime.devices import own_share, process_rank
-from burstsr_cli.engine.storage.outputs import Outputs
+from burstsr_cli.engine.storage.outputs import Outputs, Tool
 from burstsr_cli.engine.storage.settings import Role
 
 KIND = "infer"
@@ -31,7 +32,13 @@ class Plan:
     format: str
     scale: int
     sources: list[Path]
+    tools: list[Tool]
     targets: list[Path]  # the result's file, then the preview's if there is to be one
+
+
+def tools_of(merger: Merger) -> list[Tool]:
+    """A result is stale once one of these has changed."""
+    return [*merger.files, state_digest(merger.caller.network)] if isinstance(merger, PlainMerger) else [*merger.files]
 
 
 class MergeJob(ABC, Generic[Burst]):
@@ -40,6 +47,7 @@ class MergeJob(ABC, Generic[Burst]):
     ):
         self.options, self.reporter = options, reporter
         self.mergers: dict[Role, Merger] = {}
+        self.tools: dict[Role, list[Tool]] = {}
         self.plans = [self.plan(burst) for burst in bursts]
         models = [path for merger in self.mergers.values() for path in merger.files]
         self.outputs = Outputs(options.out, [*inputs, *models], options, options.overwrite, kind=KIND)
@@ -59,7 +67,7 @@ class MergeJob(ABC, Generic[Burst]):
     def claim(self, burst: Burst, again: bool = False) -> bool:
         """Whether it is still to be merged."""
         plan = self.plan(burst)
-        return self.outputs.wanted(plan.targets, plan.sources, plan.merger.files, again)
+        return self.outputs.wanted(plan.targets, plan.sources, plan.tools, again)
 
     def make_plan(
         self, name: str, files: Sequence[Path], role: Role, default_format: str, scale: int
@@ -69,8 +77,9 @@ class MergeJob(ABC, Generic[Burst]):
         output_format = options.output_format(default_format)
         if role not in self.mergers:
             self.mergers[role] = load_merger(role, options.model, options.device, options.network)
+            self.tools[role] = tools_of(self.mergers[role])
         merger, targets = self.mergers[role], options.targets(name, output_format)
-        return Plan(merger, output_format, options.scale or scale, list(files), targets)
+        return Plan(merger, output_format, options.scale or scale, list(files), self.tools[role], targets)
 
     def cost(self) -> dict[str, int | None]:
         """The model's size, and its work for the first burst that has a result."""

@@ -3,7 +3,10 @@
 import ast
 import importlib
 import importlib.util
+import os
+import site
 import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from functools import reduce
@@ -11,6 +14,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 
+import torch
+import xxhash
 from torch import nn
 
 from burstsr_cli.engine.errors import UsageError
@@ -97,15 +102,34 @@ class Factory:
         return network
 
     def files(self) -> tuple[Path, ...]:
-        """The code that a result depends on: the named module, and all that is imported from beside it."""
+        """The code that a result may depend on, but for Python's own, installed libraries and burstsr.
+
+        The named module's neighbours count even if they are not imported yet, as `forward` may do that.
+        """
         if not self.file:
             return ()
-        imported = {
-            vars(module).get("__file__")
-            for module in list(sys.modules.values())
-            if isinstance(module, ModuleType)
-        }
-        folder, installed = self.file.parent, (Path(sys.prefix), Path(__file__).parents[3])
-        beside = [path for path in map(Path, filter(None, imported)) if folder in path.parents]
-        own = {path for path in beside if not any(map(path.is_relative_to, installed))}
-        return tuple(sorted({self.file, *own}))
+        libraries = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+        libraries += [Path(site.getusersitepackages()), Path(__file__).parents[3]]
+        installed = tuple(f"{folder}{os.sep}" for folder in libraries)
+        package, own = self.name.module.partition(".")[0], {self.file}
+        for name, module in list(sys.modules.items()):
+            file = isinstance(module, ModuleType) and name != "__main__" and vars(module).get("__file__")
+            if not file or not (path := Path(file)).is_absolute():
+                continue
+            if name.partition(".")[0] == package or not str(path).startswith(installed):
+                own.add(path)
+        if self.file.parent not in libraries:
+            own.update(self.file.parent.glob("*.py"))
+        return tuple(sorted(own))
+
+
+def state_digest(network: nn.Module) -> str:
+    """Of its weights and plain attributes, which the factory may have read from any file."""
+    hashed = xxhash.xxh3_128()
+    for module in network.modules():
+        plain = {k: v for k, v in vars(module).items() if isinstance(v, bool | int | float | str)}
+        hashed.update(ascii(plain).encode())
+    for tensor in (*network.parameters(), *network.buffers()):
+        if not nn.parameter.is_lazy(tensor):
+            hashed.update(tensor.detach().to_dense().cpu().flatten().contiguous().view(torch.uint8).numpy().data)
+    return hashed.hexdigest()
