@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from burstsr_cli.engine.burst.jobs.job import MergeJob, Plan
 from burstsr_cli.engine.burst.jobs.limits import check_size
 from burstsr_cli.engine.burst.merge.boxes import Box
 from burstsr_cli.engine.burst.merge.frames import Frame
+from burstsr_cli.engine.burst.merge.fringes import find_fringes
 from burstsr_cli.engine.burst.merge.handheld import HANDHELD_SCALE
 from burstsr_cli.engine.burst.merge.selection import align_frames
 from burstsr_cli.engine.burst.merge.tiles import merge_image
@@ -92,10 +94,14 @@ class CameraJob(MergeJob[Source]):
             with naming(source, UsageError):
                 region = region_of(options.crop, region, finisher.orientation)
 
+        if not options.keep_fringes and finisher.may_have_fringes(request):
+            aligned = replace(aligned, fringes=find_fringes(used, aligned.gains))
         image = merge_image(plan.merger, aligned, plan.scale, reporter, region=region).numpy()
         if options.soften:
             cv2.GaussianBlur(image, (0, 0), options.soften, dst=image)
         merged = Merged(image, used, aligned.gains, region)
+        if aligned.fringes:
+            merged.findings.append(f"colour fringes of {aligned.fringes.width:.1f} px removed")
         if options.grain:
             add_grain(merged, plan.scale, options.grain)
 

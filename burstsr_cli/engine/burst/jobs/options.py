@@ -57,7 +57,6 @@ class InferOptions:
             preview=self.preview,
             quality=self.quality,
             location=self.location,
-            keep_fringes=self.keep_fringes,
         )
 
     def output_format(self, default: str) -> str:

@@ -18,7 +18,7 @@ from burstsr_cli.engine.burst.model.cost import cost_of_ours
 from burstsr_cli.engine.burst.model.network import BurstNet
 from burstsr_cli.engine.burst.model.resampling import centred, resample
 from burstsr_cli.engine.burst.motion.affine import realign
-from burstsr_cli.engine.formats.camera.mosaics import mosaic_of, planes_of
+from burstsr_cli.engine.formats.camera.mosaics import mosaic_of
 from burstsr_cli.engine.reporting import QUIET, Reporter
 
 
@@ -48,7 +48,7 @@ class SplatMerger:
 
     def merge_window(self, burst: AlignedBurst, window: Box, scale: int) -> Tensor:
         network = self.network
-        reference = planes_of(burst.reference.as_bayer(window).to(self.device)).float()[None]
+        reference = burst.reference_planes(window, self.device)[None]
         values, places, usable = cut(burst, window, self.device)
         (image,), _ = network(
             values.mul_(burst.exposure),

@@ -8,8 +8,10 @@ from torch import Tensor
 
 from burstsr_cli.engine.burst.merge.boxes import Box
 from burstsr_cli.engine.burst.merge.frames import CLIPPED, Frame
+from burstsr_cli.engine.burst.merge.fringes import move_places, resampled
 from burstsr_cli.engine.burst.merge.packing import packing_of
 from burstsr_cli.engine.burst.motion.pyramid import KNOT
+from burstsr_cli.engine.formats.camera.fringes import Fringes
 from burstsr_cli.engine.formats.camera.mosaics import planes_of
 from burstsr_cli.engine.runtime.grids import pixel_grid
 
@@ -23,10 +25,16 @@ class AlignedBurst:
     flow: Tensor  # (N, 2, rows, columns), as `Track.flow`, from the corner of each frame's picture
     exposure: float = 1  # what the network sees is this much brighter
     challenge: bool = False  # by the challenge's generator: other pixel centres, affine motion, no clipping
+    fringes: Fringes | None = None  # of the lens, to be removed
 
     @property
     def reference(self) -> Frame:
         return self.frames[0]
+
+    def reference_planes(self, box: Box, device: torch.device) -> Tensor:
+        """(4, h, w): the reference's RGGB samples in `box`, without fringes."""
+        planes = planes_of(self.reference.as_bayer(box).to(device)).float()
+        return resampled(planes, self.fringes, self.reference, box) if self.fringes else planes
 
 
 class Samples(NamedTuple):
@@ -100,7 +108,12 @@ def cut_frame(burst: AlignedBurst, index: int, crop: Box, window: Box, device: t
 
     to_window = (corner_of(burst.reference.picture) - corner_of(window)).view(2, 1, 1).to(device)
     places = pixels + to_window + at_pixels(burst.flow[index], crop, picture, device)
-    return Samples(planes_of((values * gain).clamp_(max=1)), planes_of(places), planes_of(usable))
+    samples = Samples(planes_of((values * gain).clamp_(max=1)), planes_of(places), planes_of(usable))
+    if burst.fringes and index == 0:
+        return samples._replace(values=resampled(samples.values, burst.fringes, frame, crop))
+    if burst.fringes:
+        move_places(samples.places, burst.fringes, frame, crop)
+    return samples
 
 
 def cut(burst: AlignedBurst, window: Box, device: torch.device) -> Samples:

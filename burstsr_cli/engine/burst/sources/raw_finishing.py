@@ -15,13 +15,12 @@ from burstsr_cli.engine.burst.sources.source import CHALLENGE, Merged, Request
 from burstsr_cli.engine.formats.camera import linear_dng
 from burstsr_cli.engine.formats.camera.dng import MERGE_SOFTWARE, with_white_balance
 from burstsr_cli.engine.formats.camera.exif import Shot
-from burstsr_cli.engine.formats.camera.fringes import measure_fringes
 from burstsr_cli.engine.formats.camera.highlights import Highlights
 from burstsr_cli.engine.formats.camera.look import Look, choose_look
 from burstsr_cli.engine.formats.camera.metadata import read_metadata, read_preview
 from burstsr_cli.engine.formats.camera.opcodes import corrects_fringes
 from burstsr_cli.engine.formats.camera.patterns import demosaic, overview
-from burstsr_cli.engine.formats.camera.pipeline import MIDDLE_GREY, Colour, upright
+from burstsr_cli.engine.formats.camera.pipeline import Colour, upright
 from burstsr_cli.engine.formats.camera.raw import LINEAR_WHITE, Sensor, opcode_list
 from burstsr_cli.engine.formats.camera.tags import Tags, checking_tags, numbers
 from burstsr_cli.engine.formats.datasets.challenge import encode_linear
@@ -32,7 +31,6 @@ from burstsr_cli.engine.formats.pictures.writing import encode_picture
 
 OVERVIEW_SIDE = 640  # px of the whole frame, for metering
 ESTIMATING_SIDE = 1024  # px at least, for the white balance
-FRINGE_PIXELS, FRINGE_FRAMES = 12e6, 6  # as many frames are measured as stay within both
 MOST_BASELINE = 8  # stops either way; phones ask for up to 4
 NO_HEADROOM = 1.002  # less than this past white is rounding
 HEADROOM_STEP = 1 / 8  # stops
@@ -89,12 +87,11 @@ class RawFinisher:
         with checking_tags(self.shot.path):
             return linear_dng.merged_tags(self.sensor, self.metadata, request.scale, not request.cropped)
 
-    def leaves_fringes(self, request: Request) -> bool:
-        """Among other cases, where the DNG tells the editor to remove them, which must not happen twice."""
-        if request.keep_fringes or self.sensor.monochrome or request.format == CHALLENGE:
-            return True
+    def may_have_fringes(self, request: Request) -> bool:
+        """Not if the DNG tells the editor to remove them, which must not happen twice."""
         passed_on = request.format == "dng" and not request.cropped
-        return passed_on and corrects_fringes(opcode_list(self.sensor.tags, Tag.OpcodeList3))
+        corrected = passed_on and corrects_fringes(opcode_list(self.sensor.tags, Tag.OpcodeList3))
+        return not (corrected or self.sensor.monochrome or request.format == CHALLENGE)
 
     @cached_property
     def baseline(self) -> float:
@@ -107,18 +104,6 @@ class RawFinisher:
             self.tags(request)
         with checking_tags(self.shot.path):
             self.baseline  # noqa: B018
-
-    def remove_fringes(self, merged: Merged, places: Places) -> None:
-        """They are measured on the frames whose exposure is nearest to right."""
-        level = max(float(merged.reference.visible[::7, ::7].float().mean()), 1e-6)
-        stops_off = [round(abs(math.log2(level / gain / MIDDLE_GREY))) for gain in merged.gains]
-        count = int(np.clip(FRINGE_PIXELS // math.prod(self.sensor.size), 1, FRINGE_FRAMES))
-        best = [merged.used[index] for index in np.argsort(stops_off, kind="stable")[:count]]
-        if fringes := measure_fringes(
-            (frame.visible.float().numpy() for frame in best), merged.reference.visible_pattern
-        ):
-            fringes.remove(merged.image, *places)
-            merged.findings.append(f"colour fringes of {fringes.width:.1f} px removed")
 
     def restore(self, image: np.ndarray, places: Places, colour: Colour, ceiling: float) -> float:
         """Undo lens shading, and keep what clips at `ceiling` white. Returns the highest true value.
@@ -207,8 +192,6 @@ class RawFinisher:
             merged = replace(merged, image=np.ascontiguousarray(merged.image[..., 0]))
         image, colour = merged.image, self.sensor.colour
         places = places_of(image.shape, merged.corner, (request.scale, request.scale))
-        if not self.leaves_fringes(request):
-            self.remove_fringes(merged, places)
         if request.auto_wb and not self.sensor.monochrome:
             colour = estimated_colour(image, colour)
         brightest = self.restore(image, places, colour, merged.ceiling)

@@ -27,7 +27,6 @@ class Request:
     preview: bool = False
     quality: int | None = None  # of a JPEG
     location: bool = False  # whether to copy it
-    keep_fringes: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,6 +72,9 @@ class Finisher(Protocol):
 
     def check(self, request: Request) -> None:
         """Raise now what would otherwise fail after the merge."""
+
+    def may_have_fringes(self, request: Request) -> bool:
+        """Whether the merge should look for colour fringes, and remove them."""
 
     def finish(self, merged: Merged, request: Request, file: BinaryIO) -> bytes | None:
         """Write the result. Returns the preview's PNG, if that was asked for."""

@@ -1,10 +1,6 @@
-"""Colour fringes (lateral chromatic aberration): a lens draws red and blue a little larger or smaller.
+"""Measuring colour fringes (lateral chromatic aberration): a lens draws red and blue out of scale."""
 
-They are measured on the frames and removed from the merge. Moving the samples before the merge would upset
-the network, which expects the reference's samples on their grid.
-"""
-
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -20,7 +16,7 @@ BLOCK, SMALL_BLOCK, ENOUGH_BLOCKS = 32, 12, 200  # px of a half-size plane; smal
 FINE, COARSE = 0.5, 2.5  # the blurs, in the same px, whose difference holds the edges
 FLOOR = 0.05  # of the mean level, added before the logarithm so that noise in shadows is no edge
 NEARLY_CLIPPED = 0.9  # near such samples the colours' edges differ for another reason
-ROUNDS = 4
+ROUNDS = 6
 SAME_EDGES = 0.6  # the least ratio of a colour's contrast to green's, in a block that counts
 LEAST_MISFIT = 0.01  # of a block's contrast, so that no block outweighs all the others
 MIN_BLOCKS = 12  # with edges; fewer cannot tell a lens from a coloured thing
@@ -28,9 +24,7 @@ STIFFNESS = 0.1  # pulls each term to 0, where no block speaks for it
 SETTLED = 0.05  # px: a round that changes less is the last
 MIN_SHIFT = 0.2  # px anywhere in the frame; less cannot be seen, and some scenes suggest as much
 SURE, LIKELY = 4, 1.5  # standard errors: to find a lens at fault, and then to correct its other colour too
-MAX_SHIFT = 0.005  # of the frame's diagonal; lenses stay under a fifth of that
-ROWS_AT_ONCE = 256
-KNOT_SPACING = 16  # px of the result between the places at which the shift is worked out
+MAX_SHIFT = 12  # px; no lens has more, and the margin of a tile has room for it
 
 
 def terms(ys: np.ndarray, xs: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -131,7 +125,7 @@ def fit_colour(frames: list[Blocks], colour: int, size: tuple[int, int]) -> tupl
         repeats = np.sqrt(len(frames))  # the frames show one scene, and so share its errors
         curved = certainty(full - plain, full_error, size) > SURE * repeats
         before, (fit, error) = fit, (full, full_error) if curved else (plain, plain_error)
-        if not largest_shift(fit, size) < MAX_SHIFT * np.hypot(*size):
+        if not largest_shift(fit, size) < MAX_SHIFT:
             return fit, 0
         if largest_shift(fit - before, size) < SETTLED:
             break
@@ -150,40 +144,13 @@ class Fringes:
         """Of the widest, in px of a frame."""
         return max(largest_shift(fit, self.size) for fit in self.fits.values())
 
-    def remove(self, image: np.ndarray, ys: np.ndarray, xs: np.ndarray) -> None:
-        """In place, from (H, W, 3) whose evenly spaced rows and columns lie at `ys` and `xs` of the frame."""
-        if min(len(ys), len(xs)) < 2:
-            return
-        scale, width = 1 / (xs[1] - xs[0]), len(xs)
-        reach = int(scale * self.width) + 8  # rows that a strip reads beyond itself, the kernel's included
-
-        def knots(places: np.ndarray) -> np.ndarray:
-            """The places from which `cv2.resize` interpolates to these."""
-            return cv2.resize(
-                places[None], (-(-len(places) // KNOT_SPACING), 1), interpolation=cv2.INTER_AREA
-            )[0]
-
-        for colour, fit in self.fits.items():
-            plane = np.ascontiguousarray(image[..., colour])
-
-            def move(
-                top: int, plane: np.ndarray = plane, colour: int = colour, fit: np.ndarray = fit
-            ) -> None:
-                rows, first = ys[top : top + ROWS_AT_ONCE], max(0, top - reach)
-                shift = np.float32(terms(knots(rows), knots(xs), self.size) @ fit * -scale)
-                flow = cv2.resize(shift, (width, len(rows)))
-                flow[..., 0] += np.arange(width, dtype=np.float32)
-                flow[..., 1] += np.arange(top - first, top - first + len(rows), dtype=np.float32)[:, None]
-                source = plane[first : top + ROWS_AT_ONCE + reach]
-                moved = cv2.remap(source, flow, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-                image[top : top + ROWS_AT_ONCE, :, colour] = moved
-
-            list(thread_map(move, range(0, len(image), ROWS_AT_ONCE)))
+    def shifts(self, colour: int, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
+        """float32 (rows, columns, 2): across and down, at the crossings of these places of the frame."""
+        return (terms(ys, xs, self.size) @ self.fits[colour]).astype(np.float32)
 
 
-def measure_fringes(frames: Iterable[np.ndarray], pattern: np.ndarray) -> Fringes | None:
+def measure_fringes(frames: Sequence[np.ndarray], pattern: np.ndarray) -> Fringes | None:
     """From float32 mosaics of one size in this `pattern`. None if they have none."""
-    frames = list(frames)
     size = frames[0].shape[0], frames[0].shape[1]
     if min(size) < 2 * SMALL_BLOCK:
         return None
