@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from burstsr_cli import terminal
-from burstsr_cli.commands.options import Csv, Json, Overwrite, Seed, Workers
+from burstsr_cli.commands.options import Csv, Json, Overwrite, Seed, Workers, out_option
 from burstsr_cli.engine.errors import UsageError
 
 if TYPE_CHECKING:
@@ -33,9 +33,7 @@ def parse_size(text: str | None) -> int | tuple[int, int] | None:
 @app.command()
 def crops(
     panos: Annotated[Path, typer.Option(help="A panorama, a folder of them, or a name in the config.")],
-    out: Annotated[
-        Path, typer.Option("--out", "-o", help="The folder to fill. For one crop, also a file name.")
-    ],
+    out: Annotated[Path, out_option("The folder to fill. For one crop, also a file name.")],
     metadata: Annotated[Path | None, typer.Option(help="Replay this record, or this folder of them.")] = None,
     count: Annotated[
         int | None, typer.Option(min=1, max=100_000, help="Crops a panorama. Default: 7.")

@@ -13,7 +13,7 @@ def denoise(
     depth: Annotated[
         list[Path], typer.Argument(help="Depth maps (16- or 8-bit PNG, TIFF, PFM, .npy), or folders of them.")
     ],
-    out: Annotated[Path, typer.Option("--out", "-o", help="A folder, or a file name for one map.")],
+    out: Annotated[Path, options.out_option("A folder, or a file name for one map.")],
     strength: Annotated[
         float, typer.Option(help="The prior's weight: 0 changes nothing, 0.05 is gentle, 10 is strong.")
     ] = 1,

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from burstsr_cli import terminal
-from burstsr_cli.commands.options import Device, Overwrite
+from burstsr_cli.commands.options import Device, Overwrite, out_option
 
 
 def parse_crop(text: str) -> tuple[int, int, int, int]:
@@ -25,9 +25,7 @@ def infer(
             metavar="INPUT...", help="Camera RAW files, folders of them, or a data set or its name."
         ),
     ],
-    out: Annotated[
-        Path, typer.Option("--out", "-o", help="A .dng, .tif, .png or .jpg file for one burst, or a folder.")
-    ],
+    out: Annotated[Path, out_option("A .dng, .tif, .png or .jpg file for one burst, or a folder.")],
     scale: Annotated[
         Literal["1", "2", "4"] | None,
         typer.Option(help="Size, in mosaics. Default: 2 for camera files, 4 for challenge bursts."),

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,3 +18,14 @@ Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, help="The same seed giv
 Workers = Annotated[
     int | None, typer.Option(min=1, max=256, help="Items in work at once. Default: one a core.")
 ]
+
+
+def out_option(help: str) -> Any:
+    """For an --out that is a file or a folder."""
+
+    def parse(text: str) -> Path:
+        from burstsr_cli.engine.storage.destination import parse_out
+
+        return parse_out(text)
+
+    return typer.Option("--out", "-o", help=help, parser=parse, metavar="<path>")

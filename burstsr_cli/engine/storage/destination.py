@@ -1,5 +1,6 @@
 """What `--out` means, for every command: one file or a folder, and which files there are not inputs."""
 
+import os
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,14 @@ FILE_ENDING = re.compile(
 )
 
 
+class FolderName(type(Path())):  # type: ignore[misc]
+    """A path that was typed with a slash at its end, which `Path` would forget."""
+
+
+def parse_out(text: str) -> Path:
+    return FolderName(text) if text.endswith(("/", os.sep)) else Path(text)
+
+
 @dataclass(frozen=True)
 class Destination:
     path: Path
@@ -27,7 +36,7 @@ class Destination:
     def of(cls, out: Path, suffixes: Collection[str]) -> "Destination":
         """A file if `out` ends in one of the `suffixes` that the command writes, and is no folder already."""
         suffix = out.suffix.lower()
-        if out.is_dir():
+        if out.is_dir() or (isinstance(out, FolderName) and not out.exists()):
             return cls(out, is_file=False)
         if suffix in suffixes:
             return cls(out, is_file=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
-from burstsr_cli.engine.storage.locks import folder_lock
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from burstsr_cli.engine.burst.model.factories import Factory
 from burstsr_cli.engine.errors import BurstsrError, UsageError
 from burstsr_cli.engine.reporting import QUIET, Reporter
 from burstsr_cli.engine.runtime.devices import pick_device
+from burstsr_cli.engine.storage.locks import folder_lock
 from burstsr_cli.engine.storage.model_files import read_model
 from burstsr_cli.engine.storage.settings import find_dataset
 from burstsr_cli.engine.training.loop import Loop
@@ -141,7 +141,8 @@ def train_in(
     plans = {run: plan}
     if plan.fold == "all":
         plans = {
-            RunFolder(run.path / f"fold{k}"): plan.model_copy(update={"fold": k}) for k in range(task_type.folds)
+            RunFolder(run.path / f"fold{k}"): plan.model_copy(update={"fold": k})
+            for k in range(task_type.folds)
         }
     runs, errors = {}, {}
     with process_group(chosen), torch.backends.cudnn.flags(enabled=True, benchmark=True):

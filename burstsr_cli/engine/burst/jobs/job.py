@@ -38,7 +38,11 @@ class Plan:
 
 def tools_of(merger: Merger) -> list[Tool]:
     """A result is stale once one of these has changed."""
-    return [*merger.files, state_digest(merger.caller.network)] if isinstance(merger, PlainMerger) else [*merger.files]
+    return (
+        [*merger.files, state_digest(merger.caller.network)]
+        if isinstance(merger, PlainMerger)
+        else [*merger.files]
+    )
 
 
 class MergeJob(ABC, Generic[Burst]):

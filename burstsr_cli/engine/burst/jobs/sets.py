@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -44,7 +45,11 @@ class SetJob(MergeJob[StoredBurst]):
         self.merger, self.format, self.scale = self.plans[0].merger, self.plans[0].format, self.plans[0].scale
 
     def plan(self, burst: StoredBurst) -> Plan:
-        return self.make_plan(burst.name, burst.frames, self.track, CHALLENGE, CHALLENGE_SCALE)
+        plan = self.make_plan(burst.name, burst.frames, self.track, CHALLENGE, CHALLENGE_SCALE)
+        if self.track == "real" or plan.format != CHALLENGE or self.options.preview:  # levels and colours
+            metadata = [path for path in burst.files() if path not in (*burst.frames, burst.truth)]
+            return replace(plan, tools=[*plan.tools, *metadata])
+        return plan
 
     def read(self, burst: StoredBurst) -> Tensor:
         count, (_, _, h, w) = len(burst.frames), burst.read(1).shape

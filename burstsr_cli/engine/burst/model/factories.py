@@ -131,5 +131,7 @@ def state_digest(network: nn.Module) -> str:
         hashed.update(ascii(plain).encode())
     for tensor in (*network.parameters(), *network.buffers()):
         if not nn.parameter.is_lazy(tensor):
-            hashed.update(tensor.detach().to_dense().cpu().flatten().contiguous().view(torch.uint8).numpy().data)
+            hashed.update(
+                tensor.detach().to_dense().cpu().flatten().contiguous().view(torch.uint8).numpy().data
+            )
     return hashed.hexdigest()
