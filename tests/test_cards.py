@@ -143,6 +143,21 @@ def test_a_changed_frame_is_redone_and_a_moved_card_is_done(cli, tmp_path):
     assert "2 already done" in cli("infer", moved / "card", "-o", moved / "out").err
 
 
+def test_a_new_card_with_the_old_names_replaces_no_picture(cli, tmp_path):
+    args = ("infer", shoot(tmp_path / "card", "aa"), "-o", tmp_path / "out")
+    cli(*args)
+    shoot(tmp_path / "card", "bb", start=86400)
+    assert "another photo of that name, taken 2026:05:01" in cli(*args, code=1).err
+    assert scenes_in(tmp_path / "out") == {"card": "a"}
+
+
+def test_a_result_that_another_has_taken_over_is_named(cli, tmp_path):
+    args = ("infer", shoot(tmp_path / "card", "a"), "-o", tmp_path / "out")
+    cli(*args)
+    shoot(tmp_path / "card", "b", first=2, start=60)
+    assert "card.dng is left from an earlier run; its frames are now in IMG_1.dng" in cli(*args).err
+
+
 def test_a_refusal_says_what_changed(cli, tmp_path):
     monday, tuesday = shoot(tmp_path / "monday", "aa"), shoot(tmp_path / "tuesday", "bb")
     out = tmp_path / "merged.dng"

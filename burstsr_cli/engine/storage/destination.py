@@ -78,7 +78,8 @@ def without_results(
         places = (path for s in origin.sources for path in (s.path, full_path(file.parent / s.relative)))
         return not listed.isdisjoint(places) and full_path(file) not in (s.path for s in origin.sources)
 
-    kept, unknown = [], []
+    kept: list[Path] = []
+    unknown: list[Path] = []
     for file in files:
         in_out = bool(place and file.resolve().is_relative_to(place))
         origins = [origin for origin in origins_of(ledger, file) if kind and origin.kind == kind]

@@ -28,6 +28,7 @@ class Origin:
     settings: dict[str, str]
     tools: str  # a digest of burstsr's version, the models and their code
     sources: list[Source]
+    taken: str = ""  # when the first source was shot, if it is a photo that says so
 
     @property
     def job(self) -> str:
@@ -56,13 +57,22 @@ class Origin:
         return f"was made with other settings ({'; '.join(changes)})" if changes else None
 
     def other_sources(self, asked: "Origin") -> str | None:
-        """In words, unless the two share a source: one in the same place, or with the same content."""
-        if not self.sources:
+        """In words, unless the two share a source: one with the same content, or in the same place.
+
+        Cameras use their names again, so in the same place it must also be a shot of the same moment.
+        """
+
+        def share(field: str) -> bool:
+            before, now = ({getattr(source, field) for source in o.sources} for o in (self, asked))
+            return not before.isdisjoint(now)
+
+        if not self.sources or share("content"):
             return None
-        for before, now in zip(zip(*self.sources), zip(*asked.sources)):
-            if not set(before).isdisjoint(now):
-                return None
-        return f"was made from other files ({self.sources[0].path})"
+        if not (share("path") or share("relative")):
+            return f"was made from other files ({self.sources[0].path})"
+        if self.taken and asked.taken and self.taken != asked.taken:
+            return f"was made from another photo of that name, taken {self.taken}"
+        return None
 
 
 def relative_to(path: Path, folder: Path) -> str:

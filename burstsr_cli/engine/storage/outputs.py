@@ -14,6 +14,7 @@ from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.storage.atomic import atomic
 from burstsr_cli.engine.storage.fingerprints import (
+    UNREADABLE,
     Identity,
     Stamp,
     digest,
@@ -52,6 +53,7 @@ class Plan:
     sources: dict[Path, Stamp | None]  # as they were before the work began
     folder: Path
     ledger: Ledger
+    taken: Callable[[Path], str]
 
     @cached_property
     def origin(self) -> Origin:
@@ -61,7 +63,8 @@ class Plan:
             if stamp(path) != before:  # we cannot tell which content was read
                 content = digest("changed meanwhile", before)
             sources.append(Source(full_path(path), relative_to(path, self.folder), content))
-        return replace(self.command, sources=sources)
+        taken = self.taken(next(iter(self.sources))) if sources and sources[0].content != UNREADABLE else ""
+        return replace(self.command, sources=sources, taken=taken)
 
     def remember(self, finding: object) -> None:
         """Keep, as JSON, what the work found out about these sources, for a run that would skip it."""
@@ -102,6 +105,7 @@ class Outputs:
     - Even then the `inputs` stay, and so does all that `kind` did not write in the folders among them.
       `signed` may know a result of ours by its content, where the ledger does not.
 
+    `taken` tells when a source was shot, so that a new photo under an old name is not taken for a change.
     Give `settings` as a mapping or a dataclass, so that a refusal can name the one that changed.
     """
 
@@ -114,9 +118,10 @@ class Outputs:
         *,
         kind: str = "",
         signed: Callable[[Path], bool] = lambda _: False,
+        taken: Callable[[Path], str] = lambda _: "",
     ):
         self.root, self.settings, self.overwrite = root, settings, overwrite
-        self.kind, self.signed = kind, signed
+        self.kind, self.signed, self.taken = kind, signed, taken
         self.inputs = Inputs(list(inputs))
         self.ledger = Ledger()
         self.claims = Claims(self.ledger)
@@ -124,6 +129,7 @@ class Outputs:
         self.plans: dict[Path, Plan] = {}
         self.expected: dict[Path, Stamp | None] = {}  # what may lie there at the moment of the rename
         self.names: set[str] = set()
+        self.written: list[Path] = []
         self.skipped = 0
 
     def plan(self, folder: Path, sources: Iterable[Path], tools: Iterable[Tool]) -> Plan:
@@ -131,7 +137,7 @@ class Outputs:
             contents = [fingerprint(tool, self.ledger) if isinstance(tool, Path) else tool for tool in tools]
             self.tools[tools] = digest(__version__, sorted(contents))
         command = Origin(self.kind, describe_settings(self.settings, folder), self.tools[tools], [])
-        return Plan(command, {path: stamp(path) for path in sources}, folder, self.ledger)
+        return Plan(command, {path: stamp(path) for path in sources}, folder, self.ledger, self.taken)
 
     def wanted(
         self,
@@ -220,10 +226,27 @@ class Outputs:
             if stamp(target) not in (None, self.expected[target]):
                 raise FileError(target, "was saved by something else during this run, and is kept")
         self.expected[target] = stamp(target)
+        self.written.append(target)
 
     def write(self, target: Path, content: bytes) -> None:
         with self.open(target) as file:
             file.write(content)
+
+    def note_superseded(self, reporter: Reporter) -> None:
+        """Name earlier results whose sources this run has put under another name. They are not removed."""
+        written = {
+            path: target
+            for target in reversed(self.written)
+            for path in map(full_path, self.plans[target].sources)
+        }
+        suffixes = {target.suffix for target in self.written}
+        for path in sorted(self.root.iterdir()) if written and self.root.is_dir() else []:
+            if path.suffix not in suffixes or full_path(path).casefold() in self.names or not path.is_file():
+                continue
+            origins = [origin for origin in origins_of(self.ledger, path) if origin.kind == self.kind]
+            heirs = [written[s.path] for origin in origins[:1] for s in origin.sources if s.path in written]
+            if heirs and heirs[0].suffix == path.suffix:
+                reporter.note(f"{path} is left from an earlier run; its frames are now in {heirs[0].name}")
 
     def note_skipped(self, reporter: Reporter) -> None:
         if self.skipped:

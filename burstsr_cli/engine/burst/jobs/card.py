@@ -23,6 +23,11 @@ def is_merge(path: Path) -> bool:
     return str(exif_tags(path).get("Software")).startswith(MERGE_SOFTWARE)
 
 
+def time_taken(path: Path) -> str:
+    tags = exif_tags(path)
+    return str(tags.get("DateTimeOriginal") or tags.get("DateTime") or "")
+
+
 class CardJob(CameraJob):
     """Only aligning tells which frames belong together, so the ledger keeps that finding for the next run."""
 
@@ -31,13 +36,14 @@ class CardJob(CameraJob):
     ):
         self.counting = CountingFailures(reporter)
         super().__init__(sources, inputs, options, self.counting)
-        self.outputs.signed = is_merge
+        self.outputs.signed, self.outputs.taken = is_merge, time_taken
         self.splitter = SceneSplitter(sources)
         self.aligned: dict[tuple[Path, ...], Alignment] = {}  # of the scene just found, which is merged next
 
     @torch.inference_mode()
     def run(self) -> int:
         done = self.merge_all([Scene(source, self.options.reference) for source in self.share])
+        self.outputs.note_superseded(self.reporter)
         self.conclude(done)
         return done
 
