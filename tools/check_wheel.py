@@ -34,7 +34,7 @@ RUNS = {
     "synth --src scene.png --out handheld --kind handheld": "handheld/**/*.dng",
     "infer handheld --out shots --model handheld-x2": "shots/*.*",
     "synth --src scene.png --out jpegs --kind developed": "jpegs/**/*.jpg",
-    "infer handheld --out stills --model developed-x2": "stills/*.*",
+    "infer jpegs --out stills --model developed-x2": "stills/*.*",
     "wb scene.png --out balanced --model wb-universal": "balanced/*.*",
     "denoise depth.png --out clean --model depth-experts": "clean/*.png",
     "calib crops --panos scene.png --out crops --size 64": "crops/*.jpg",

@@ -22,13 +22,14 @@ def infer(
     inputs: Annotated[
         list[Path],
         typer.Argument(
-            metavar="INPUT...", help="Camera RAW files, folders of them, or a data set or its name."
+            metavar="INPUT...",
+            help="RAW files, JPEG, HEIC or other pictures, video clips, folders of them, or a data set.",
         ),
     ],
-    out: Annotated[Path, out_option("A .dng, .tif, .png or .jpg file for one burst, or a folder.")],
+    out: Annotated[Path, out_option("A .dng, .tif, .png, .jpg or .webp file for one burst, or a folder.")],
     scale: Annotated[
         Literal["1", "2", "4"] | None,
-        typer.Option(help="Size, in mosaics. Default: 2 for camera files, 4 for challenge bursts."),
+        typer.Option(help="Size, in frames. Default: 2, or 4 for challenge bursts."),
     ] = None,
     reference: Annotated[
         int | None,
@@ -38,7 +39,16 @@ def infer(
         ),
     ] = None,
     frames: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Use only the first N frames of each burst.")
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="Use only the first N frames of each burst. Of a clip: default 16."
+        ),
+    ] = None,
+    at: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=1e6, metavar="SECONDS", help="The moment in a clip. Default: its sharpest stretch."
+        ),
     ] = None,
     model: Annotated[
         str | None,
@@ -56,11 +66,11 @@ def infer(
         ),
     ] = None,
     output_format: Annotated[
-        Literal["dng", "tif", "png", "jpg", "challenge"] | None,
+        Literal["dng", "tif", "png", "jpg", "webp", "bmp", "challenge"] | None,
         typer.Option(
             "--format",
             case_sensitive=False,
-            help="For a folder. Default: dng for camera files, challenge for data sets.",
+            help="For a folder. Default: dng for RAW, jpg for HEIC and video, else the input's own.",
         ),
     ] = None,
     preview: Annotated[
@@ -102,11 +112,12 @@ def infer(
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
-    """Merge bursts of RAW frames, each into one clean, sharper, larger picture.
+    """Merge bursts of RAW files, pictures or video frames, each into one clean, sharper, larger picture.
 
     \b
     burstsr infer shots/ --out merged.dng
     burstsr infer card/DCIM --out merged/ --format jpg
+    burstsr infer clip.mov --at 1.5 --frames 16 --out still.jpg
     burstsr infer synburst-val --out predictions/
     """
     region = parse_crop(crop) if crop is not None else None
@@ -119,6 +130,7 @@ def infer(
         scale=int(scale) if scale else None,
         reference=reference,
         frames=frames,
+        at=at,
         model=model,
         network=network,
         format=output_format,

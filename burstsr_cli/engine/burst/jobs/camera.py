@@ -76,7 +76,7 @@ class CameraJob(MergeJob[Source]):
         check_size(source, self.options.request(plan.format, plan.scale), self.options.crop)
         if not (finishers := source.read(self.reporter)):
             return None
-        if reference is not None and len(finishers) < source.shape[0]:
+        if reference is not None and len(source.files) > 1 and len(finishers) < source.shape[0]:
             raise FileError(source.files[0], "not merged, as --reference counts frames that cannot be read")
         frames, strays = list(finishers), list[Frame]()
         set_aside = strays.append if keep_strays else None

@@ -14,7 +14,15 @@ MAX_TIFF_BYTES = 2**32 - 2**24  # of a DNG too: offsets have 32 bits, and the ta
 # Memory, in bytes a pixel
 FRAME_BYTES = 2.2  # float16, and its flow
 ALIGNING_BYTES = 40  # for each core
-OUTPUT_BYTES = {"dng": 18, "tif": 30, "png": 22, "jpg": 19, CHALLENGE: 42}  # with copies on the way
+OUTPUT_BYTES = {
+    "dng": 18,
+    "tif": 30,
+    "png": 22,
+    "jpg": 19,
+    "webp": 36,
+    "bmp": 22,
+    CHALLENGE: 42,
+}  # with copies
 TILE_BYTES = 4e8  # in all, for each core that has a full tile
 TILE_PIXELS = (MAX_TILE["cpu"] + 2 * MARGIN) ** 2
 FEWER = "fewer frames (--frames, or a shorter --gap)"

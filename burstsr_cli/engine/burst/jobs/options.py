@@ -6,9 +6,10 @@ from pathlib import Path
 from burstsr_cli.engine.burst.sources.source import CHALLENGE, Request
 from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.formats.images import PREVIEW_ENDING
+from burstsr_cli.engine.formats.pictures.writing import FORMAT_OF
 from burstsr_cli.engine.storage.destination import Destination
 
-FORMATS = {".dng": "dng", ".tif": "tif", ".tiff": "tif", ".png": "png", ".jpg": "jpg", ".jpeg": "jpg"}
+FORMATS = {".dng": "dng"} | FORMAT_OF
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,8 @@ class InferOptions:
     out: Path = field(repr=False)
     scale: int | None = None
     reference: int | None = None
-    frames: int | None = None  # only the first so many of each burst
+    frames: int | None = None  # only the first so many of each burst, or so many of a clip
+    at: float | None = None  # seconds into a clip
     model: str | None = None
     network: str | None = None
     format: str | None = None

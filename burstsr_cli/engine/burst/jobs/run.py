@@ -2,20 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from burstsr_cli.engine.burst.jobs.card import CardJob
 from burstsr_cli.engine.burst.jobs.options import InferOptions
 from burstsr_cli.engine.burst.jobs.sets import SetJob
+from burstsr_cli.engine.burst.sources.pictures import PictureSource
 from burstsr_cli.engine.burst.sources.raw import RawSource
-from burstsr_cli.engine.burst.sources.source import CHALLENGE
-from burstsr_cli.engine.errors import UsageError
-from burstsr_cli.engine.formats.camera.grouping import find_raw_bursts
+from burstsr_cli.engine.burst.sources.source import CHALLENGE, Source
+from burstsr_cli.engine.burst.sources.video import VideoSource
+from burstsr_cli.engine.errors import FileError, UsageError
+from burstsr_cli.engine.formats.camera.gathering import gather
+from burstsr_cli.engine.formats.camera.grouping import sort_into_bursts
 from burstsr_cli.engine.formats.datasets.burst_sets import StoredBurst, find_bursts
 from burstsr_cli.engine.formats.datasets.challenge import FRAME_NAME
 from burstsr_cli.engine.formats.listing import distinct_names, name_order
+from burstsr_cli.engine.formats.video import read_clip
 from burstsr_cli.engine.reporting import Reporter
+from burstsr_cli.engine.runtime.parallel import run_batch
 from burstsr_cli.engine.storage.settings import find_dataset
+
+NO_DNG = (
+    "a DNG cannot be made from developed pictures (JPEG, video or the like), as the sensor's own values are "
+    "gone from them; a .tif keeps 16 bits"
+)
 
 
 def stored_bursts(paths: Sequence[Path]) -> list[StoredBurst]:
@@ -52,26 +63,53 @@ def note_short(counts: Sequence[int], wanted: int | None, reporter: Reporter) ->
         reporter.note(f"{len(short)} of {len(counts)} bursts have fewer than {wanted} frames, and use all")
 
 
+def camera_sources(
+    paths: Sequence[Path], options: InferOptions, reporter: Reporter
+) -> tuple[list[Source], list[Path]]:
+    """The bursts and clips under `paths`, and all of their files, also those past `--frames`."""
+    wants_dng = options.output_format("") == "dng"
+    found = gather(paths, reporter, raw_first=wants_dng or options.to_file, clips_only=options.at is not None)
+    if options.at is not None and not found.clips:
+        raise UsageError("--at is for video clips, and none was given")
+    if wants_dng and not found.raws:
+        raise FileError([*chain(*found.pictures), *found.clips][0], NO_DNG)
+    counted = options.reference is not None
+    bursts = sort_into_bursts([*found.raws, *found.pictures], paths, options.gap, counted, reporter)
+    note_short([len(burst.shots) for burst in bursts], options.frames, reporter)
+    sources: list[Source] = []
+    for burst in bursts:
+        kind = PictureSource if burst.shots[0].developed else RawSource
+        sources.append(kind(replace(burst, shots=burst.shots[: options.frames])))
+    clips = dict(run_batch(None, read_clip, found.clips, reporter))
+    taken = {burst.name.casefold() for burst in bursts}
+    for name, clip in zip(distinct_names(list(clips)), clips.values()):
+        sources.append(
+            VideoSource(name + "_clip" * (name.casefold() in taken), clip, options.at, options.frames)
+        )
+    return sources, [*clips, *(path for burst in bursts for path in burst.frames)]
+
+
 def infer(inputs: Sequence[Path | str], options: InferOptions, reporter: Reporter) -> int:
     """Merge every burst under `inputs` (paths or configured names). Returns how many were written."""
     paths = [find_dataset(name) for name in inputs]
     destination = options.destination
-    stored = stored_bursts(paths)
-    if not stored and all(map(frames_with_truth, paths)):
-        paths = [frames_with_truth(path) or path for path in paths]
-        default = None if options.to_file else CHALLENGE
-        options = replace(options, format=options.format or default, reference=options.reference or 0)
-    raw = [] if stored else find_raw_bursts(paths, options.gap, options.reference is not None, reporter)
-    if len(raw) > 1:
-        for burst in raw:
-            reporter.note(burst.describe())
-    joining = ", or a longer --gap if they belong together" if raw else ""
-    destination.expect(len(stored or raw), "bursts", joining)
-    note_short([len(burst.frames) for burst in stored or raw], options.frames, reporter)
-    if stored:
+    if options.at is not None:
+        if options.reference is not None:
+            raise UsageError("--at and --reference both choose the base frame; give one of them")
+        options = replace(options, reference=0)  # a clip's source puts that moment's frame first
+    elif stored := stored_bursts(paths):
+        destination.expect(len(stored), "bursts")
+        note_short([len(burst.frames) for burst in stored], options.frames, reporter)
         files = [*paths, *(path for burst in stored for path in burst.files())]
         stored = [replace(burst, frames=burst.frames[: options.frames]) for burst in stored]
         return SetJob(stored, files, options, reporter).run()
-    files = [*paths, *(path for burst in raw for path in burst.frames)]
-    raw = [replace(burst, shots=burst.shots[: options.frames]) for burst in raw]
-    return CardJob([RawSource(burst) for burst in raw], files, options, reporter).run()
+    if all(map(frames_with_truth, paths)):
+        paths = [frames_with_truth(path) or path for path in paths]
+        default = None if options.to_file else CHALLENGE
+        options = replace(options, format=options.format or default, reference=options.reference or 0)
+    sources, files = camera_sources(paths, options, reporter)
+    if len(sources) > 1:
+        for source in sources:
+            reporter.note(source.describe())
+    destination.expect(len(sources), "bursts", ", or a longer --gap if they belong together")
+    return CardJob(sources, [*paths, *files], options, reporter).run()

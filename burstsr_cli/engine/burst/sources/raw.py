@@ -14,7 +14,7 @@ from burstsr_cli.engine.burst.sources.raw_finishing import RawFinisher
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera.damage import ENDS_IN_ZEROS, damaged_by_rows
 from burstsr_cli.engine.formats.camera.exif import Shot
-from burstsr_cli.engine.formats.camera.grouping import RawBurst
+from burstsr_cli.engine.formats.camera.grouping import CameraBurst
 from burstsr_cli.engine.formats.camera.phases import find_pattern
 from burstsr_cli.engine.formats.camera.raw import read_raw
 from burstsr_cli.engine.formats.camera.tags import CFA_PATTERN, count_frames, read_dng_tags
@@ -58,7 +58,7 @@ def layout_of(frame: Frame) -> object:
 
 @dataclass(frozen=True)
 class RawSource:
-    burst: RawBurst
+    burst: CameraBurst
     default_format: str = "dng"
 
     @property

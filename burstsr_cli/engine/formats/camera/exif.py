@@ -1,17 +1,19 @@
-"""What a RAW file's tags say about the shot: camera, lens, time and exposure. No pixels are decoded."""
+"""What a file's tags say about the shot: camera, lens, time and exposure. No pixels are decoded."""
 
 import io
 import logging
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import exifread
+from PIL.ExifTags import Base as Tag
 
 from burstsr_cli.engine.formats.camera.raw import open_raw
+from burstsr_cli.engine.formats.pictures.headers import read_header
 
 HEAD_BYTES = 1 << 18
 # Containers that are not TIFF hold TIFF-style tags right after these marks: CR3's two boxes, RAF, MRW.
@@ -36,6 +38,7 @@ class Shot:
     f_number: float = 0
     iso: float = 0
     focal_length: float = 0
+    developed: bool = False  # a JPEG or the like
 
     @property
     def camera(self) -> str:
@@ -64,33 +67,54 @@ def exif_tags(path: Path) -> dict[str, Any]:
     return tags
 
 
-def read_shot(path: Path) -> Shot:
-    tags = exif_tags(path)
-    if "Tag 0x0017" in tags:  # where Panasonic keeps the ISO
-        tags.setdefault("ISOSpeedRatings", tags["Tag 0x0017"])
+def shot_from(path: Path, size: tuple[int, int], tags: dict[str, Any]) -> Shot:
+    """`tags` are by EXIF's names."""
 
     def text(name: str) -> str:
-        return tags[name].strip() if isinstance(tags.get(name), str) else ""
+        return tags[name].strip("\0 ") if isinstance(tags.get(name), str) else ""
 
     def number(name: str) -> float:
         with suppress(LookupError, TypeError, ValueError, ZeroDivisionError):
-            return value if 0 < (value := float(tags[name][0])) < math.inf else 0
+            value = float(tags[name][0] if isinstance(tags[name], list | tuple) else tags[name])
+            return value if 0 < value < math.inf else 0
         return 0
 
-    time, exposure = (
-        None,
-        [number(name) for name in ("ExposureTime", "FNumber", "ISOSpeedRatings", "FocalLength")],
-    )
+    time = None
     with suppress(ValueError):
         time = datetime.strptime(text("DateTimeOriginal") or text("DateTime"), "%Y:%m:%d %H:%M:%S")
-        time += timedelta(seconds=float("0." + text("SubSecTimeOriginal")))
-    with open_raw(path) as raw:
-        if not tags:  # such as Canon's CRW; LibRaw knows them too, at the price of decoding the file
-            other = raw.other
-            exposure = [other.shutter_speed, other.aperture, other.iso_speed, other.focal_length]
-            time = other.timestamp if other.timestamp.year > 1970 else None
-        size = raw.sizes.height, raw.sizes.width
+        time += timedelta(seconds=float("0." + (text("SubSecTimeOriginal") or text("SubsecTimeOriginal"))))
     make, model, serial, software, lens = map(
         text, ("Make", "Model", "BodySerialNumber", "Software", "LensModel")
     )
-    return Shot(path, size, make, model, serial, software, lens, time, *exposure)
+    seconds, f_number, iso, focal_length = map(
+        number, ("ExposureTime", "FNumber", "ISOSpeedRatings", "FocalLength")
+    )
+    return Shot(path, size, make, model, serial, software, lens, time, seconds, f_number, iso, focal_length)
+
+
+def read_shot(path: Path) -> Shot:
+    """Of a RAW file."""
+    tags = exif_tags(path)
+    if "Tag 0x0017" in tags:  # where Panasonic keeps the ISO
+        tags.setdefault("ISOSpeedRatings", tags["Tag 0x0017"])
+    with open_raw(path) as raw:
+        shot = shot_from(path, (raw.sizes.height, raw.sizes.width), tags)
+        if tags:
+            return shot
+        other = raw.other  # as for Canon's CRW; LibRaw knows the tags too, at the price of decoding the file
+        return replace(
+            shot,
+            time=other.timestamp if other.timestamp.year > 1970 else None,
+            seconds=other.shutter_speed,
+            f_number=other.aperture,
+            iso=other.iso_speed,
+            focal_length=other.focal_length,
+        )
+
+
+def read_picture_shot(path: Path) -> Shot:
+    """Of a developed picture. Its `DateTime` says when it was last saved, and so does not count."""
+    header = read_header(path)
+    found = header.exif.image | header.exif.photo
+    tags = {tag.name: found[tag] for tag in Tag if tag in found and tag != Tag.DateTime}
+    return replace(shot_from(path, header.size, tags), developed=True)

@@ -1,4 +1,4 @@
-"""Sorting camera RAW files, as they lie on a card, into bursts."""
+"""Sorting RAW files and developed pictures, as they lie on a card, into bursts."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,36 +8,21 @@ from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
-from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera.dng import MERGE_SOFTWARE
-from burstsr_cli.engine.formats.camera.exif import Shot, read_shot
-from burstsr_cli.engine.formats.camera.raw import DEVELOPED_SUFFIXES, RAW_SUFFIXES
-from burstsr_cli.engine.formats.listing import distinct_names, name_order, walk
-from burstsr_cli.engine.reporting import Reporter, some_of
+from burstsr_cli.engine.formats.camera.exif import Shot, read_picture_shot, read_shot
+from burstsr_cli.engine.formats.camera.gathering import note_passed_over, shot_name
+from burstsr_cli.engine.formats.listing import distinct_names, name_order
+from burstsr_cli.engine.formats.pictures.reading import PHOTO_SUFFIXES
+from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.runtime.parallel import run_batch
-from burstsr_cli.engine.storage.destination import without_results
 from burstsr_cli.engine.storage.fingerprints import full_path
 
 CARD_FOLDER = re.compile(r"([1-9]\d\d)\w{5}")  # the DCF standard's: a number from 100, and five characters
 LONG_SECONDS = 15  # of pauses in all; nobody holds the shutter down for longer
-SIDECAR_SUFFIXES = {
-    ".xmp",
-    ".pp3",
-    ".dop",
-    ".aae",
-    ".thm",
-    ".txt",
-    ".json",
-    ".xml",
-    ".db",
-    ".ini",
-    ".mov",
-    ".mp4",
-}
 
 
 @dataclass(frozen=True)
-class RawBurst:
+class CameraBurst:
     name: str
     shots: tuple[Shot, ...]  # in natural name order
 
@@ -56,53 +41,9 @@ class RawBurst:
         return ", ".join(filter(None, [f"{self.name}: {files}", first.camera, taken]))
 
 
-def no_raw_files(path: Path, files: Sequence[Path]) -> FileError:
-    if any(file.suffix.lower() in DEVELOPED_SUFFIXES for file in files):
-        return FileError(
-            path, "developed pictures (JPEG or the like) cannot be merged; that needs camera RAW files"
-        )
-    return FileError(path, "no camera RAW files and no challenge bursts found")
-
-
-def note_passed_over(files: Sequence[Path], reporter: Reporter) -> None:
-    """Name the pictures among `files` that are not the camera's twin of a RAW file."""
-    twins = {file.stem.casefold() for file in files if file.suffix.lower() in RAW_SUFFIXES}
-    folders = defaultdict(list)
-    for file in files:
-        if file.suffix.lower() in DEVELOPED_SUFFIXES and file.stem.casefold() not in twins:
-            folders[file.parent].append(file.name)
-    for folder, names in folders.items():
-        reporter.note(f"{folder}: passed over {some_of(names)}, as merging needs camera RAW files")
-
-
-def gather(inputs: Sequence[Path], reporter: Reporter) -> list[list[Path]]:
-    """The RAW files of each folder, then those named one by one, without twins, sidecars and our results."""
-    named = [path for path in inputs if not path.is_dir()]
-    seen: set[Path] = set()
-    listed: list[Path] = []
-    for folder in (path for path in inputs if path.is_dir() and path.resolve() not in seen):
-        found = [file for _, files in walk(folder, seen) for file in files]
-        if not any(file.suffix.lower() in RAW_SUFFIXES for file in found):
-            raise no_raw_files(folder, found)
-        listed += found
-    listed = without_results(None, inputs, listed, "infer")
-    folders = defaultdict(list)
-    for file in listed:
-        if file.suffix.lower() in RAW_SUFFIXES:
-            folders[file.parent].append(file)
-
-    visible = [file for file in dict.fromkeys(named) if not file.name.startswith(".")]
-    loose = [file for file in visible if file.suffix.lower() not in DEVELOPED_SUFFIXES | SIDECAR_SUFFIXES]
-    if named and not loose and not folders:
-        raise no_raw_files(named[0], named)
-    note_passed_over([*listed, *visible], reporter)
-    lots = [*folders.values(), [file for file in loose if file.resolve().parent not in seen]]
-    return [sorted(lot, key=name_order) for lot in lots if lot]
-
-
 def shooter(shot: Shot) -> tuple[object, ...]:
     """Equal for frames that could be of one burst."""
-    return shot.camera, shot.serial, shot.size, shot.time is None
+    return shot.camera, shot.serial, shot.size, shot.developed, shot.time is None
 
 
 def pause(before: Shot, shot: Shot) -> float:
@@ -172,7 +113,7 @@ def burst_names(runs: Sequence[Sequence[Shot]], inputs: Sequence[Path]) -> list[
     return distinct_names(namesakes)
 
 
-def note_long(burst: RawBurst, gap: float, reporter: Reporter) -> None:
+def note_long(burst: CameraBurst, gap: float, reporter: Reporter) -> None:
     """A time lapse, or one shot after another, has no long pause either."""
     pauses = sum(max(0, pause(*pair)) for pair in pairwise(by_time(burst.shots)))
     if pauses > LONG_SECONDS:
@@ -182,20 +123,46 @@ def note_long(burst: RawBurst, gap: float, reporter: Reporter) -> None:
         )
 
 
-def find_raw_bursts(inputs: Sequence[Path], gap: float, counted: bool, reporter: Reporter) -> list[RawBurst]:
+def read_any_shot(path: Path) -> Shot:
+    return read_picture_shot(path) if path.suffix.lower() in PHOTO_SUFFIXES else read_shot(path)
+
+
+def twins_elsewhere(shots: Sequence[Shot]) -> set[Path]:
+    """Pictures whose RAW file lies in another folder, as when a camera has two cards. The time tells."""
+
+    def key(shot: Shot) -> tuple[str, datetime | None]:
+        return shot_name(shot.path), shot.time and shot.time.replace(microsecond=0)
+
+    raws = {key(shot) for shot in shots if shot.time and not shot.developed}
+    return {shot.path for shot in shots if shot.developed and key(shot) in raws}
+
+
+def without_lone_pictures(runs: Sequence[list[Shot]], reporter: Reporter) -> list[list[Shot]]:
+    """A picture by itself among RAW files is somebody's export, and no burst."""
+    with_raw = {shot.path.parent for run in runs for shot in run if not shot.developed}
+    lone = [
+        run[0].path for run in runs if len(run) == 1 and run[0].developed and run[0].path.parent in with_raw
+    ]
+    note_passed_over(lone, "a lone picture among RAW files is no burst", reporter)
+    return [run for run in runs if run[0].path not in lone]
+
+
+def sort_into_bursts(
+    lots: Sequence[list[Path]], inputs: Sequence[Path], gap: float, counted: bool, reporter: Reporter
+) -> list[CameraBurst]:
     """An unreadable file goes to `reporter.fail`. If the user has `counted` frames, its lot is left out."""
-    lots = gather(inputs, reporter)
-    shots = dict(run_batch("sorting", read_shot, [path for lot in lots for path in lot], reporter))
+    shots = dict(run_batch("sorting", read_any_shot, [path for lot in lots for path in lot], reporter))
     merges = {path for path, shot in shots.items() if shot.software.startswith(MERGE_SOFTWARE)}
     passed_over = merges if len(merges) < len(shots) else set()  # results that the ledger does not know
+    passed_over |= twins_elsewhere([shot for path, shot in shots.items() if path not in merges])
     runs = []
     for lot in lots:
         if counted and not all(path in shots for path in lot):
             reporter.note(f"{lot[0].parent}: not merged, as --reference counts frames that cannot be read")
             continue
         runs += split_by_time([shots[path] for path in lot if path in shots and path not in passed_over], gap)
-    runs = join_across_folders(runs, gap)
-    bursts = [RawBurst(name, tuple(run)) for name, run in zip(burst_names(runs, inputs), runs)]
+    runs = without_lone_pictures(join_across_folders(runs, gap), reporter)
+    bursts = [CameraBurst(name, tuple(run)) for name, run in zip(burst_names(runs, inputs), runs)]
     for burst in bursts:
         note_long(burst, gap, reporter)
     return bursts

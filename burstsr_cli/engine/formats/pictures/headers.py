@@ -37,6 +37,7 @@ class Header:
     exif: Exif = field(default_factory=Exif)
     profile: Profile | None = None
     hdr: tuple[int, int] | None = None  # the code points of its primaries and its curve, if that is PQ or HLG
+    fits_jpeg: bool = True  # false for a HEIC with alpha or over 8 bits
 
 
 def with_codes(header: Header, primaries: int, transfer: int) -> Header:
@@ -68,6 +69,7 @@ def heif_header(file: BinaryIO) -> Header:
     exif, (width, height) = read_exif(image.info.get("exif")), image.size
     size = (width, height) if exif.orientation > 4 else (height, width)  # libheif gives the upright size
     header = Header("heic", size, exif, embedded(image.info.get("icc_profile")))
+    header = replace(header, fits_jpeg=image.info["bit_depth"] == 8 and not image.has_alpha)
     if codes := image.info.get("nclx_profile"):
         return with_codes(header, codes["color_primaries"], codes["transfer_characteristics"])
     return header

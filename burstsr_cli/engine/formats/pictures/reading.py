@@ -11,7 +11,7 @@ import tifffile
 
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.pictures.decoding import MAX_PIXELS, decode_with_opencv, read_content
-from burstsr_cli.engine.formats.pictures.hdr import tone_map
+from burstsr_cli.engine.formats.pictures.hdr import HDR_CURVES, tone_map
 from burstsr_cli.engine.formats.pictures.headers import Header, parse_header, refusing_damage
 from burstsr_cli.engine.formats.pictures.jpeg import decode_jpeg
 from burstsr_cli.engine.formats.pictures.orientation import unturned, upright
@@ -31,6 +31,7 @@ class Picture:
     profile: Profile | None = None  # None if the file names none, which for 8 bits means sRGB
     exif: Exif = field(default_factory=Exif)
     format: str = ""  # as `Header.format`
+    tone_mapped: str = ""  # PQ or HLG, if the file was HDR
 
     @property
     def rgb(self) -> np.ndarray:
@@ -100,7 +101,8 @@ def read_picture(path: Path, max_pixels: int = MAX_PIXELS, as_stored: bool = Fal
     picture = Picture(pixels, alpha, profile, exif, header.format)
     if header.hdr:
         deep_alpha = None if alpha is None else to_depth(alpha, 16)
-        return replace(picture, pixels=tone_map(to_depth(picture.rgb, 16), *header.hdr), alpha=deep_alpha)
+        mapped = tone_map(to_depth(picture.rgb, 16), *header.hdr)
+        return replace(picture, pixels=mapped, alpha=deep_alpha, tone_mapped=HDR_CURVES[header.hdr[1]])
     return picture
 
 

@@ -33,11 +33,21 @@ PNG_HEADER_BYTES = 33
 PNG_LEVEL = 1  # higher ones take several times as long on photos, for a few percent
 
 
+def format_for(source_format: str, fits_jpeg: bool) -> str:
+    """The source's own. HEIC cannot be written: it becomes JPEG, or TIFF if that would lose bits or alpha."""
+    if source_format in FORMAT_OF.values():
+        return source_format
+    return "jpg" if fits_jpeg else "tif"
+
+
 def kept_format(picture: Picture) -> str:
-    """Its own format. HEIC cannot be written: it becomes JPEG, or TIFF if that would lose bits or alpha."""
-    if picture.format in FORMAT_OF.values():
-        return picture.format
-    return "jpg" if picture.pixels.dtype == np.uint8 and picture.alpha is None else "tif"
+    return format_for(picture.format, picture.pixels.dtype == np.uint8 and picture.alpha is None)
+
+
+def check_fits(kind: str, height: int, width: int, pixel_bytes: int = 3) -> None:
+    too_many_bytes = kind in ("tif", "bmp") and height * width * pixel_bytes > MAX_FILE_BYTES
+    if too_many_bytes or max(height, width) > MAX_SIDE.get(kind, 2**31):
+        raise FileError(f"*.{kind}", f"the format cannot hold {width} x {height} px")
 
 
 def encode_tiff(channels: np.ndarray, icc: bytes | None, exif: Exif, with_location: bool) -> bytes:
@@ -94,8 +104,7 @@ def encode_picture(
     if kind != "tif":
         channels = to_depth(channels, 16 if kind == "png" and channels.dtype != np.uint8 else 8)
         channels = np.ascontiguousarray(channels.reshape(height, width, -1))
-    if max(height, width) > MAX_SIDE.get(kind, 2**31) or (kind != "png" and channels.nbytes > MAX_FILE_BYTES):
-        raise FileError(f"*{suffix}", f"the format cannot hold {width} x {height} px")
+    check_fits(kind, height, width, channels[0, 0].nbytes)
     fits = picture.profile and picture.profile.space == ("GRAY" if pixels.ndim == 2 else "RGB")
     icc = picture.profile.icc if picture.profile and fits else None
     if kind == "tif":

@@ -1,0 +1,74 @@
+"""Cutting full-colour frames down to mosaics can put colour on sharp grey detail. This takes it off again.
+
+The reference frame still has all its colours. Beside sharp detail, the merge may show no colour that the
+reference does not have nearby, give or take that frame's noise. Flat areas stay as the merge made them.
+"""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from burstsr_cli.engine.runtime.parallel import thread_map
+
+BLACK = 0.003  # added before the root, which would otherwise blow up the noise around black
+TO_OPPONENTS = np.array([[0.299, 0.587, 0.114], [0.701, -0.587, -0.114], [-0.299, -0.587, 0.886]])
+FROM_OPPONENTS = np.linalg.inv(TO_OPPONENTS)
+NEARBY = np.ones((5, 5), np.uint8)  # px of a frame: JPEG's colour is two pixels wide, and then blurred
+OVERSHOOT = 0.3  # of the reference's own range nearby, so that the edges of real colours may get sharper
+NOISE_MARGIN = 3  # times the reference's mean error of colour in flat areas
+FLAT = 30  # the percentile of contrast below which an area counts as flat
+MOST_FALSE_COLOUR = 0.5  # of the contrast nearby
+ROWS_AT_ONCE, SAMPLED_STRIPS = 32, 8  # rows of a frame
+REACH = len(NEARBY) // 2 + 1
+
+ToLight = Callable[[np.ndarray], np.ndarray]
+
+
+def opponents(light: np.ndarray) -> np.ndarray:
+    """Brightness, and red and blue less brightness, after a root that stands for sRGB's curve."""
+    return cv2.transform(cv2.sqrt(np.maximum(light, 0) + np.float32(BLACK)), TO_OPPONENTS)
+
+
+def resized(image: np.ndarray, like: np.ndarray) -> np.ndarray:
+    return cv2.resize(image, like.shape[1::-1], interpolation=cv2.INTER_LINEAR)
+
+
+def contrast_of(brightness: np.ndarray) -> np.ndarray:
+    return cv2.morphologyEx(brightness, cv2.MORPH_GRADIENT, NEARBY)
+
+
+def colour_noise(image: np.ndarray, reference: np.ndarray, to_light: ToLight) -> float:
+    """How far the reference's colours are from the merge's where that is flat, and so has no false colour."""
+    scale, errors, contrasts = len(image) // len(reference), [], []
+    for top in range(0, len(reference), max(ROWS_AT_ONCE, len(reference) // SAMPLED_STRIPS)):
+        theirs = opponents(to_light(reference[top : top + ROWS_AT_ONCE]))
+        ours = opponents(resized(image[scale * top : scale * (top + ROWS_AT_ONCE)], theirs))
+        errors.append(abs(ours - theirs)[..., 1:].mean(2))
+        contrasts.append(contrast_of(ours[..., 0]))
+    error, contrast = np.concatenate(errors), np.concatenate(contrasts)
+    spread = error[contrast <= np.percentile(contrast, FLAT)].mean()
+    return float(min(spread, np.ptp(opponents(to_light(reference[::4, ::4]))[..., 1:], axis=(0, 1)).max()))
+
+
+def hold_colours(image: np.ndarray, reference: np.ndarray, to_light: ToLight) -> None:
+    """Change the linear `image` in place. `reference` (H, W, 3) shows the same part, at a frame's size."""
+    scale, margin = len(image) // len(reference), NOISE_MARGIN * colour_noise(image, reference, to_light)
+
+    def hold(top: int) -> None:
+        start, end = max(0, top - REACH), top + ROWS_AT_ONCE + REACH
+        theirs = opponents(to_light(reference[start:end]))
+        lowest, highest = cv2.erode(theirs, NEARBY), cv2.dilate(theirs, NEARBY)
+        span = highest - lowest
+        room = OVERSHOOT * span + margin
+        limits = lowest - room, highest + room, MOST_FALSE_COLOUR * span[..., 0]
+
+        strip = image[scale * top : scale * (top + ROWS_AT_ONCE)]
+        own = slice(scale * (top - start), scale * (top - start) + len(strip))
+        low, high, most = (cv2.resize(limit, None, fx=scale, fy=scale)[own] for limit in limits)
+        ours = opponents(strip)
+        most = cv2.merge([np.zeros_like(most), most, most])  # brightness stays
+        ours += (ours.clip(low, high) - ours).clip(-most, most)
+        np.subtract(np.square(cv2.transform(ours, FROM_OPPONENTS)), BLACK, out=strip)
+
+    list(thread_map(hold, range(0, len(reference), ROWS_AT_ONCE)))
