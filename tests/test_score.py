@@ -119,7 +119,7 @@ def test_a_bad_file_means_no_score(cli, pair, tmp_path, spoil, cause):
 
 def test_options_of_another_track_are_refused(cli, pair):
     assert "--flow needs --track real" in cli("score", *pair, "--flow", "builtin", code=2).err
-    assert "needs --track wb" in cli("score", pair[0], *pair, code=2).err
+    assert "--lpips needs --track challenge" in cli("score", *pair, "--track", "wb", "--lpips", code=2).err
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows allows no such name")

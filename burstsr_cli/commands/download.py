@@ -52,7 +52,8 @@ def download(
     from burstsr_cli.engine.downloads.installing import install
     from burstsr_cli.engine.runtime.parallel import run_batch
 
-    entries = list(dict.fromkeys(map(find_entry, names)))
+    needed = [] if origins else [other for name in names for other in find_entry(name).needs]
+    entries = list(dict.fromkeys(map(find_entry, [*names, *needed])))
     with terminal.progress() as reporter:
 
         def install_one(entry: Entry) -> Path:

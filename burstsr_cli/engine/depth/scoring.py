@@ -15,8 +15,8 @@ from burstsr_cli.engine.runtime.parallel import run_batch
 
 COLUMNS = (
     Column("psnr", "PSNR", "dB"),
-    Column("rmse_mm", "RMSE", "mm"),
-    Column("mae_mm", "Mean error", "mm"),
+    Column("rmse_mm", "RMSE", "mm", lower_is_better=True),
+    Column("mae_mm", "Mean error", "mm", lower_is_better=True),
     Column("coverage", "Coverage", decimals=3),
 )
 

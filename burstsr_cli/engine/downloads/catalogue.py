@@ -49,6 +49,7 @@ class Entry(Frozen):
     estimated: bool = False  # the size is worked out from the count of files
     section: Literal["datasets", "checkpoints"] = "datasets"
     sources: tuple[Source, ...] = ()
+    needs: tuple[str, ...] = ()  # entries that are downloaded with it
     api: str | None = None  # Poly Haven's, which lists the sources
     hint: str = ""  # for those who must find the files themselves
     layout: tuple[Rule, ...] = ()

@@ -21,7 +21,7 @@ synburst-val:
     - &truth {keep: ["*/im_rgb.png", "*/meta_info.pkl"], into: gt, optional: true}
 
 synburst-test:
-  about: Synthetic test set, NTIRE 2021 (Bhat et al.)
+  about: Challenge test set, NTIRE 2021 (Bhat et al.)
   licence: *bhat
   megabytes: 120
   estimated: true
@@ -30,7 +30,7 @@ synburst-test:
     - {<<: *frames, published: 7000}
 
 synburst-val-2022:
-  about: Synthetic validation set, NTIRE 2022 (Bhat et al.)
+  about: Challenge validation set, NTIRE 2022 (Bhat et al.)
   licence: *bhat
   megabytes: 570
   estimated: true
@@ -40,7 +40,7 @@ synburst-val-2022:
     - *truth
 
 synburst-test-2022:
-  about: Synthetic test set, NTIRE 2022 (Bhat et al.)
+  about: Challenge test set, NTIRE 2022 (Bhat et al.)
   licence: *bhat
   megabytes: 160
   estimated: true
@@ -138,6 +138,26 @@ squeezenet:
     - url: https://download.pytorch.org/models/squeezenet1_1-b8a52dc0.pth
       checksum: sha256:b8a52dc049b60e4b6ab68ad0df457362afab8b6304b2febdc1650a5dab4d7e7b
   weights: {tensors: 50, first: features.0.weight, shape: [64, 3, 3, 3]}
+
+lpips:
+  about: LPIPS 0.1 weights, for `score --lpips`; brings alexnet (Zhang et al.)
+  licence: BSD-2-Clause
+  megabytes: 1
+  needs: [alexnet]
+  sources:
+    - url: https://raw.githubusercontent.com/richzhang/PerceptualSimilarity/082bb24f84c091ea94de2867d34c4544f68e0963/lpips/weights/v0.1/alex.pth
+      checksum: sha256:df73285e35b22355a2df87cdb6b70b343713b667eddbda73e1977e0c860835c0
+  hint: The file is weights/v0.1/alex.pth in the lpips package.
+  weights: {tensors: 5, first: lin1.model.1.weight, shape: [1, 192, 1, 1]}
+
+alexnet:
+  about: AlexNet ImageNet weights, whose features LPIPS compares (torchvision)
+  licence: BSD-3-Clause; ImageNet's terms apply
+  megabytes: 244
+  sources:
+    - url: https://download.pytorch.org/models/alexnet-owt-7be5be79.pth
+      checksum: sha256:7be5be791159472b1fbf3c69796f7cb30dca7ad8466c2df70058c37116cdee02
+  weights: {tensors: 10, first: features.0.weight, shape: [64, 3, 11, 11]}
 
 spen-depth:
   about: SPEN's depth denoising data (Belanger et al., from 7-Scenes)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from burstsr_cli.engine.reports.noise import Noise, noise_bands
 from burstsr_cli.engine.storage.spellings import stored_name
 
 MAX_DB = 100.0
@@ -25,6 +26,7 @@ class Column:
     title: str
     unit: str = ""
     decimals: int = 2
+    lower_is_better: bool = False  # on a sheet whose metric is better when higher
 
     @property
     def heading(self) -> str:
@@ -45,6 +47,7 @@ class ScoreSheet:
     left_out: Mapping[str, str] = field(default_factory=dict)  # by name, why the metric is undefined there
     sources: Iterable[Path] = ()  # the files read, which no output may replace
     pictures: Callable[[str], Mapping[str, np.ndarray]] | None = None  # by name: 8-bit RGB under captions
+    noise: Mapping[str, Noise] = field(default_factory=dict)  # by name, where it is known
 
     @property
     def metric(self) -> Column:
@@ -52,13 +55,25 @@ class ScoreSheet:
 
     @property
     def means(self) -> list[float]:
-        return [statistics.fmean(values) for values in zip(*self.images.values())]
+        return self.means_of(self.images)
+
+    def means_of(self, names: Iterable[str]) -> list[float]:
+        return [statistics.fmean(values) for values in zip(*(self.images[name] for name in names))]
+
+    @property
+    def bands(self) -> dict[str, list[str]]:
+        return noise_bands(self.noise)
 
     def worst_first(self) -> list[str]:
         return sorted(self.images, key=lambda name: self.images[name][0], reverse=self.lower_is_better)
 
     def formatted(self, values: Sequence[float]) -> list[str]:
         return [column.format(value) for column, value in zip(self.columns, values)]
+
+    def describe(self, name: str) -> str:
+        """One image's scores in a line."""
+        cells = zip(self.columns, self.formatted(self.images[name]))
+        return ", ".join(f"{column.title} {value} {column.unit}".strip() for column, value in cells)
 
     def totals(self) -> list[tuple[str, str]]:
         """The summary for people, as labels and values."""
@@ -70,10 +85,14 @@ class ScoreSheet:
         lines = [(label, f"{column.format(x)} {column.unit}".strip()) for label, column, x in figures]
         return [*lines, ("Images", count)]
 
-    def to_json(self) -> dict[str, Any]:
-        def keyed(values: Sequence[float]) -> dict[str, float]:
-            return {column.key: float(value) for column, value in zip(self.columns, values)}
+    def keyed(self, values: Sequence[float]) -> dict[str, float]:
+        return {column.key: float(value) for column, value in zip(self.columns, values)}
 
+    def to_json(self) -> dict[str, Any]:
+        by_noise = {
+            band: {"count": len(names), **self.keyed(self.means_of(names))}
+            for band, names in self.bands.items()
+        }
         return {
             "track": stored_name(self.track),
             "metric": self.metric.key,
@@ -82,7 +101,8 @@ class ScoreSheet:
             "count": len(self.images),
             "mean": self.means[0],
             **{key: float(value) for key, value in self.summary.items()},
-            "means": keyed(self.means),
-            "images": {name: keyed(values) for name, values in self.images.items()},
+            "means": self.keyed(self.means),
+            "images": {name: self.keyed(values) for name, values in self.images.items()},
             "left_out": dict(self.left_out),
+            **({"by_noise": by_noise} if by_noise else {}),
         }

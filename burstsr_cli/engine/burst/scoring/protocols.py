@@ -1,6 +1,7 @@
 """One prediction against its truth, on either track."""
 
 import threading
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +41,7 @@ def named_columns(key: str, title: str) -> list[Column]:
     return [
         Column(key.format("psnr"), title.format("PSNR"), "dB"),
         Column(key.format("ssim"), title.format("SSIM"), decimals=4),
+        Column(key.format("lpips"), title.format("LPIPS"), decimals=4, lower_is_better=True),
     ]
 
 
@@ -51,8 +53,13 @@ class Protocol:
     def __init__(self, border: int = BORDER):
         self.border = border
         self.white_balanced = False
-        self.columns = named_columns("{}", "{}")
+        self.lpips: Callable[[np.ndarray, np.ndarray], float] | None = None
+        self.all_columns = named_columns("{}", "{}")
         self.space = f"linear camera RGB before white balance, peak 1, {border} px border left out"
+
+    @property
+    def columns(self) -> list[Column]:
+        return self.all_columns if self.lpips else self.all_columns[:-1]
 
     def compare(self, prediction: np.ndarray, truth: np.ndarray, frame: np.ndarray | None) -> Comparison:
         if not 0 <= self.border < min(truth.shape[1:]) / 2 - SSIM_RADIUS:
@@ -61,16 +68,16 @@ class Protocol:
             )
         return Comparison(prediction, truth)
 
-    def measure(self, pair: Comparison, gains: np.ndarray | None = None) -> tuple[float, float]:
-        """PSNR and SSIM. With `gains`, both are first white-balanced, and divided by the truth's peak."""
+    def measure(self, pair: Comparison, gains: np.ndarray | None = None) -> tuple[float, ...]:
+        """A value for each column. `gains` first white-balance both images, over the truth's peak."""
         images = [inner(image, self.border) for image in (pair.prediction, pair.truth)]
         if gains is not None:
             if (peak := (pair.truth.max((1, 2)) * gains).max()) <= 0:
                 raise UndefinedScore("the truth is black")
             images = [image * (gains / peak).astype(np.float32)[:, None, None] for image in images]
-        return psnr_and_ssim(
-            images[0], images[1], None if pair.valid is None else inner(pair.valid, self.border)
-        )
+        valid = None if pair.valid is None else inner(pair.valid, self.border)
+        scores = psnr_and_ssim(images[0], images[1], valid)
+        return (*scores, self.lpips(images[0], images[1])) if self.lpips else scores
 
 
 class AlignedProtocol(Protocol):
@@ -106,7 +113,7 @@ class AlignedProtocol(Protocol):
             self.space = self.space.replace(
                 "before white balance", "white-balanced, over the truth's maximum"
             )
-        self.columns = named_columns(key, title)
+        self.all_columns = named_columns(key, title)
 
     def compare(self, prediction: np.ndarray, truth: np.ndarray, frame: np.ndarray | None) -> Comparison:
         import torch
@@ -166,4 +173,5 @@ def score(
         raise UsageError(f"the prediction is {prediction.shape[1:]} px and the truth {truth.shape[1:]}")
     frame = None if first_frame is None else as_planes(first_frame, 4, "first_frame")
     protocol = Protocol(border) if frame is None else AlignedProtocol(border, flow, device)
-    return Score(*protocol.measure(protocol.compare(prediction, truth, frame)), protocol.columns[0].key)
+    psnr, ssim = protocol.measure(protocol.compare(prediction, truth, frame))
+    return Score(psnr, ssim, protocol.columns[0].key)

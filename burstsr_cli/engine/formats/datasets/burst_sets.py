@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -138,6 +139,16 @@ class StoredBurst:
         for image in reversed(images) if of_truth else images:
             if path := metadata_file(image):
                 return view_colours(read_metadata(path))
+        return None
+
+    def noise(self) -> tuple[float, float] | None:
+        """The shot and read noise that a simulated burst was made with, if its metadata has them."""
+        for image in filter(None, (self.truth, *self.frames[:1])):
+            with suppress(FileError):
+                metadata = metadata_of(image)
+                return float(metadata.numbers("shot_noise_level")), float(
+                    metadata.numbers("read_noise_level")
+                )
         return None
 
     def files(self) -> list[Path]:
