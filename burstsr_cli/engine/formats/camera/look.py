@@ -22,7 +22,7 @@ from burstsr_cli.engine.formats.camera.pipeline import (
 
 LUMINANCE = SRGB_TO_XYZ[1].astype(np.float32)
 HALFWAY = 0.125  # the exposure that is shown half as bright as an endless one; fits Nikon's standard curve
-TONES = np.linspace(0, 1, 33)  # the displayed values at which a camera's own curve is sampled
+TONES = np.linspace(0, 1, 257)  # the displayed values at which a camera's own curve is sampled
 
 # Metering without a preview
 NIGHT_GREY = 0.018  # where a night's median goes: 35 of 255
@@ -43,8 +43,9 @@ MOST_FLATTENING = 0.85  # of the steps in the light; any more, and a window is n
 PERCENTILES = np.linspace(0.5, 99.5, 100)
 SAME_SCENE = 0.7  # the least correlation of a preview with the frame; flat or foreign ones have far less
 COMPARED_SIDE = 24  # px, at which the lens's distortion no longer matters
-SLOPES = 0.1, 3.5  # of the camera's curve over ours; steeper would bring out noise and bands
-FITTING_ROUNDS = 4  # the curve works on the colours, but is judged by luma
+SLOPES = 9  # of the camera's curve over ours; with more, it gets kinks that show as bands in a sky
+STIFFNESS = 0.04  # what a change of slope costs, against errors in the percentiles
+FITTING_SIDE, FITTING_ROUNDS = 160, 3
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,13 @@ class Look:
         lit = linear * (self.gain * self.white * self.exposure)
         peak = self.gain * self.white * max(1, self.exposure)  # white stays white, unless the user darkens it
         plain = lit / (lit + HALFWAY) * (1 + HALFWAY / peak)
-        return plain if np.array_equal(self.tones, TONES) else smoothly(plain.clip(0, 1), self.tones)
+        return np.interp(plain, TONES, self.tones)
 
     def render(
         self, image: np.ndarray, bits: int = 8, places: tuple[np.ndarray, np.ndarray] | None = None
     ) -> np.ndarray:
         """The picture of `image` (H, W, 3), whose rows and columns lie at these shares of the frame."""
-        curve = np.float32(self.shown(np.linspace(0, 1, CURVE_STEPS)).clip(0, 1) * (2**bits - 1) + 0.5)
+        curve = np.float32(self.shown(np.linspace(0, 1, CURVE_STEPS)) * (2**bits - 1) + 0.5)
 
         def tone(linear: np.ndarray, rows: slice) -> np.ndarray:
             if self.lift and places:
@@ -90,15 +91,6 @@ def keeping_hue(linear: np.ndarray, curve: Callable[[np.ndarray], np.ndarray]) -
     start = np.sqrt(lowest)  # the root stands for sRGB's gamma
     slope = (top - bottom) / (np.sqrt(highest) - start + np.float32(1e-9))
     return cv2.merge([bottom + slope * (np.sqrt(colour) - start) for colour in colours])
-
-
-def smoothly(values: np.ndarray, tones: np.ndarray) -> np.ndarray:
-    """`values` through the curve that takes `TONES` to `tones`, with its corners rounded."""
-    fine = np.linspace(0, 1, 32 * (len(TONES) - 1) + 1)
-    change = np.interp(fine, TONES, tones) - fine
-    window = np.hanning(33)
-    rounded = np.convolve(np.pad(change, 16, "reflect", reflect_type="odd"), window / window.sum(), "valid")
-    return np.interp(values, fine, fine + rounded)
 
 
 def luma(picture: np.ndarray) -> np.ndarray:
@@ -135,19 +127,32 @@ def same_view(linear: np.ndarray, preview: np.ndarray) -> tuple[np.ndarray, np.n
     return best if likeness(best) >= SAME_SCENE else None
 
 
+def bent(log_slopes: np.ndarray) -> np.ndarray:
+    """What becomes of `TONES` under a curve from 0 to 1 with these evenly spaced slopes."""
+    slopes = np.exp(np.interp(TONES[1:], np.linspace(0, 1, len(log_slopes)), log_slopes))
+    return np.cumsum([0, *slopes]) / slopes.sum()
+
+
 def like_preview(look: Look, linear: np.ndarray, preview: np.ndarray) -> Look:
-    """The gain and the curve that give the frame its preview's histogram."""
+    """The gain and the smooth curve that come closest to giving the frame its preview's histogram."""
     wanted = np.percentile(luma(preview), PERCENTILES) / 255
     levels = np.percentile(linear @ LUMINANCE, PERCENTILES)
-    gains = np.geomspace(1 / 4, MAX_EXPOSURE, 121)
-    tried = (replace(look, gain=gain) for gain in gains)
+    tried = (replace(look, gain=gain) for gain in np.geomspace(1 / 4, MAX_EXPOSURE, 121))
     look = min(tried, key=lambda trial: abs(trial.shown(levels) - wanted).sum())
-    for _ in range(FITTING_ROUNDS):
-        have = np.percentile(luma(keeping_hue(linear, look.shown)), PERCENTILES)
-        tones = np.interp(look.tones, [0, *have, 1], [0, *wanted, 1])
-        steps = np.diff([0, *tones[1:-1], 1]).clip(*(slope * TONES[1] for slope in SLOPES))
-        look = replace(look, tones=np.cumsum([0, *steps]) / steps.sum())
-    return look
+    step = math.ceil(max(linear.shape) / FITTING_SIDE)
+    sample = np.ascontiguousarray(linear[::step, ::step])
+
+    def misfit(log_slopes: np.ndarray) -> np.ndarray:
+        picture = keeping_hue(sample, replace(look, tones=bent(log_slopes)).shown)
+        errors = np.percentile(luma(picture), PERCENTILES) - wanted
+        return np.concatenate([errors, STIFFNESS * np.diff(log_slopes), STIFFNESS / 2 * log_slopes])
+
+    log_slopes, nudge = np.zeros(SLOPES), 0.05
+    for _ in range(FITTING_ROUNDS):  # Gauss-Newton
+        errors = misfit(log_slopes)
+        effects = np.stack([misfit(log_slopes + change) - errors for change in nudge * np.eye(SLOPES)], 1)
+        log_slopes = log_slopes - nudge * np.linalg.lstsq(effects, errors)[0]
+    return replace(look, tones=bent(log_slopes))
 
 
 def median_goal(median: float, light_value: float | None) -> float:

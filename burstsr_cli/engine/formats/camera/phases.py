@@ -14,6 +14,7 @@ REACH = 2  # px around a value from which it is predicted
 GREEN = 1
 RIDGE = 1e-6  # the samples include some of the greens
 LEAST_ERROR = 1e-4  # of the mean level: less is rounding
+WHITE_NOISE = 0.68  # noisy photos give 0.75 to 1, and interpolated or denoised ones up to 0.6
 MIN_LEAD = 0.05  # of the best order's error over the next one's
 CHANCE = 8  # over the root of the number of pixels: the most that an order leads by in a picture without one
 
@@ -51,10 +52,24 @@ def prediction_error(patches: np.ndarray, pattern: np.ndarray) -> float:
     return float(np.exp(np.log(errors).mean()))
 
 
+def has_own_noise(patches: np.ndarray) -> bool:
+    """Whether red and blue vary as much from one pixel to the next as to the one after, as samples do."""
+
+    def twist(step: int) -> float:
+        planes = patches[:, ::step, ::step, ::2]
+        return float(np.median(abs(np.diff(np.diff(planes, axis=1), axis=2))))
+
+    return twist(1) > WHITE_NOISE * twist(2)
+
+
 def find_pattern(image: np.ndarray) -> np.ndarray | None:
-    """The pattern whose samples the (H, W, 3) `image` was made from, if that is beyond doubt."""
+    """The pattern whose samples the (H, W, 3) `image` holds, if that is beyond doubt.
+
+    Any order will do where every colour was measured at every pixel, as by pixel shift.
+    """
     patches = patches_of(image)
     errors = {order: prediction_error(patches, pattern_of(order)) for order in BAYER_ORDERS}
     best, second = sorted(errors, key=errors.__getitem__)[:2]
     lead = max(MIN_LEAD, CHANCE / np.sqrt(patches[..., 0].size))
-    return pattern_of(best) if errors[second] > (1 + lead) * errors[best] else None
+    found = errors[second] > (1 + lead) * errors[best] or has_own_noise(patches)
+    return pattern_of(best) if found else None
