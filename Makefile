@@ -1,13 +1,23 @@
 PYTHON ?= python3
-BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := .venv/$(SCRIPTS)
+LOWEST ?= .venv-lowest
+TEST_OPTIONS ?= -n auto
 
-.PHONY: demo test lint wheel-check generated
+.PHONY: demo test test-lowest lint wheel-check generated
 
 demo: .venv/ready
 	$(BIN)/burstsr demo
 
 test: .venv/ready
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest $(TEST_OPTIONS)
+
+# On the oldest Python that pyproject.toml allows, as old releases have no wheels for a new one.
+test-lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	$(PYTHON) tools/lowest_versions.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/$(SCRIPTS)/python -m pip install --quiet --constraint $(LOWEST)/constraints.txt --editable ".[dev]"
+	$(LOWEST)/$(SCRIPTS)/pytest $(TEST_OPTIONS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .
