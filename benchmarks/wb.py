@@ -16,8 +16,9 @@ from inputs import DATA
 from yardsticks import seconds
 
 from burstsr_cli.engine.colour.angles import angular_error, error_statistics
-from burstsr_cli.engine.colour.balancing import METHODS, Method, balance
+from burstsr_cli.engine.colour.balancing import balance
 from burstsr_cli.engine.colour.batch import Settings, balance_files
+from burstsr_cli.engine.colour.methods import METHODS, Method
 from burstsr_cli.engine.formats.camera.dng import colour_tags, write_mosaic_dng
 from burstsr_cli.engine.formats.datasets.illuminant_sets import read_labels
 from burstsr_cli.engine.formats.linear import read_photo
@@ -65,7 +66,7 @@ def speed():
 
 
 def accuracy(model=None):
-    methods = {name: Method(name, model if name == "fc4" else None) for name in METHODS}
+    methods = {name: Method(name, model if name == "learned" else None) for name in METHODS}
     groups = {}
     for label in read_labels(DATA / "illuminants"):
         if not label.camera.startswith("tau"):
@@ -76,7 +77,7 @@ def accuracy(model=None):
             body = {"8D5": "Canon1D", "IMG": "Canon5D"}.get(label.name[:3], label.name.split("_")[0])
             for group in (label.camera.split("-")[0], body):
                 groups.setdefault(group, []).append(errors)
-    print("mean degrees on 64 px thumbnails:", *METHODS, "fc4/grey-world")
+    print("mean degrees on 64 px thumbnails:", *METHODS, "learned/grey-world")
     for group, errors in groups.items():
         means = np.mean(errors, 0)
         print(f"{group:14} {len(errors):5}", *(f"{x:5.2f}" for x in (*means, means[0] / means[1])))

@@ -15,7 +15,7 @@ from burstsr_cli.engine.colour.balancing import METHODS, balance, estimate_illum
 from burstsr_cli.engine.colour.fc4 import count_votes
 from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.formats.camera.dng import colour_tags, write_mosaic_dng
-from burstsr_cli.engine.formats.camera.pipeline import linear_to_srgb
+from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ, linear_to_srgb
 from burstsr_cli.engine.formats.datasets.illuminant_sets import read_labels
 from burstsr_cli.engine.formats.images import read_rgb
 
@@ -149,7 +149,8 @@ def test_highlights_of_12_bit_data_neither_vote_nor_turn_pink(cli, tmp_path):
 def test_an_srgb_picture_keeps_its_exposure(cli, tmp_path):
     grey = scene(np.ones(3)) / 10
     cli("wb", save(tmp_path / "dusk.png", linear_to_srgb(grey * (1, 0.8, 0.5)), 255), "-o", tmp_path / "out")
-    assert np.abs(read_rgb(tmp_path / "out/dusk.png") - 255 * linear_to_srgb(grey)).mean() < 2
+    as_bright = grey * (SRGB_TO_XYZ[1] @ (1, 0.8, 0.5))
+    assert np.abs(read_rgb(tmp_path / "out/dusk.png") - 255 * linear_to_srgb(as_bright)).mean() < 2
 
 
 def test_a_mask_file_hides_a_region(cli, tmp_path):
@@ -229,7 +230,7 @@ def test_the_bundled_model_beats_grey_world_on_unseen_cameras(data):
     labels = [label for label in read_labels(data / "illuminants") if "tau" not in label.camera][::12]
     ours, grey = (
         np.mean([angular_error(estimate_illuminant(x.read()[0], method), x.illuminant) for x in labels])
-        for method in ("fc4", "grey-world")
+        for method in ("learned", "grey-world")
     )
     assert ours < 2.8 and ours < 0.7 * grey
 

@@ -10,14 +10,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from burstsr_cli.engine.colour.voting import scaled_size, voters
-from burstsr_cli.engine.storage.model_files import ModelFile
+from burstsr_cli.engine.colour.voting import scaled_size
 
 Pooling = Literal["length", "separate", "uniform"]
 Trunk = Literal["pixels", "squeezenet"]
 
 MAX_SIDE, MAX_WIDTH, MAX_PASSES = 2048, 256, 4
 REACH = math.radians(1.5)  # of a known light's pull on an estimate
+# The mean error in degrees rises in a line with the degrees by which a photo's views disagree. Fitted on
+# crops of INTEL-TAU through simulated sensors.
+LEAST_ERROR, ERROR_PER_DISCORD = 1.0, 2.7
 
 
 class Votes(NamedTuple):
@@ -28,6 +30,28 @@ class Votes(NamedTuple):
     def illuminant(self) -> Tensor:
         """(B, 3), unit RGB."""
         return F.normalize((self.local * self.confidence).sum((2, 3)))
+
+
+class Verdict(NamedTuple):
+    votes: Votes  # a batch of one, on the CPU
+    uncertainty: float | None  # the degrees by which the estimate is expected to be off
+
+
+def degrees_between(first: Tensor, second: Tensor) -> Tensor:
+    """For RGB vectors (..., 3) of any length, whose shapes broadcast."""
+    first, second = torch.broadcast_tensors(first, second)
+    return torch.atan2(torch.linalg.cross(first, second).norm(dim=-1), (first * second).sum(-1)).rad2deg()
+
+
+def as_batch(small: np.ndarray, network: nn.Module) -> Tensor:
+    """A picture (h, w, 3) as (1, 3, h, w), on the network's device."""
+    return torch.from_numpy(small).permute(2, 0, 1)[None].to(next(network.parameters()).device)
+
+
+def averaged(views: Votes) -> Votes:
+    """The votes of several views of one picture as a batch of one, on the CPU."""
+    weighted = (views.local * views.confidence).mean(0, keepdim=True)
+    return Votes(F.normalize(weighted, eps=1e-30).cpu(), views.confidence.mean(0, keepdim=True).cpu())
 
 
 def count_votes(rgb: Tensor, logit: Tensor, voting: Tensor, pooling: Pooling) -> Votes:
@@ -46,8 +70,17 @@ def who_votes(image: Tensor) -> Tensor:
     return image.sum(1, keepdim=True).sign()
 
 
+def interleaved(small: Tensor, side: int) -> Tensor:
+    """Four thumbnails of one picture (1, 3, h, w), each shifted so that other pixels share a block."""
+    square = F.interpolate(small, (2 * side,) * 2, mode="nearest-exact")[0]
+    shifts = {(0, 0): (0, 0), (0, 1): (1, -1), (1, 0): (-1, 2), (1, 1): (2, 1)}
+    return torch.stack([square[:, y::2, x::2].roll(shift, (1, 2)) for (y, x), shift in shifts.items()])
+
+
 class Estimator(nn.Module, ABC):
     """Takes linear RGB (B, 3, H, W), 0 or more, of any exposure. Returns the votes of each of its passes."""
+
+    for_developed = False
 
     def __init__(self, side: int, pooling: Pooling):
         super().__init__()
@@ -55,20 +88,22 @@ class Estimator(nn.Module, ABC):
         self.lights = torch.empty(0, 3)  # unit RGB: illuminants as the camera is known to see them
 
     @abstractmethod
-    def shrink(self, image: np.ndarray, white: float) -> np.ndarray:
-        """As much of a photo (H, W, 3) as the network has a use for, from `voters`."""
+    def size_for(self, shape: Sequence[int]) -> tuple[int, int]:
+        """The height and width up to which the network has a use for a photo of this shape."""
 
     @abstractmethod
     def views(self, small: Tensor) -> Tensor:
-        """The batch to run for one result of `shrink`, given as (1, 3, h, w)."""
+        """The batch to run for one picture of that size, given as (1, 3, h, w)."""
 
-    def vote(self, small: np.ndarray) -> Votes:
-        """The votes, as a batch of one, for a result of `shrink`."""
-        image = torch.from_numpy(small).permute(2, 0, 1)[None].to(next(self.parameters()).device)
-        local, confidence = self(self.views(image))[-1]
-        weighted = (local * confidence).mean(0, keepdim=True)
-        local, confidence = F.normalize(weighted, eps=1e-30).cpu(), confidence.mean(0, keepdim=True).cpu()
-        return Votes(local * self.pull(Votes(local, confidence).illuminant)[..., None, None], confidence)
+    def vote(self, small: np.ndarray) -> Verdict:
+        """For one picture (h, w, 3) of that size, from `voters`."""
+        each = self(self.views(as_batch(small / small.max(), self)))[-1]
+        local, confidence = together = averaged(each)
+        pulled = Votes(local * self.pull(together.illuminant)[..., None, None], confidence)
+        if len(each.local) == 1:
+            return Verdict(pulled, None)
+        discord = degrees_between(each.illuminant.cpu(), together.illuminant).mean().item()
+        return Verdict(pulled, LEAST_ERROR + ERROR_PER_DISCORD * discord)
 
     def pull(self, estimate: Tensor) -> Tensor:
         """The gains that move `estimate` (1, 3) half way to the known lights near it, if there are any."""
@@ -107,8 +142,8 @@ class SqueezeFC4(Estimator):
             nn.ZeroPad2d((2, 3, 2, 3)), nn.Conv2d(512, 64, 6), nn.ReLU(), nn.Dropout(0.5), last
         )
 
-    def shrink(self, image: np.ndarray, white: float) -> np.ndarray:
-        return voters(image, *scaled_size(image.shape, self.side), white)
+    def size_for(self, shape: Sequence[int]) -> tuple[int, int]:
+        return scaled_size(shape, self.side)
 
     def views(self, small: Tensor) -> Tensor:
         return F.interpolate(small, scaled_size(small.shape[2:], self.side, enlarge=True), mode="bilinear")
@@ -185,14 +220,11 @@ class PixelFC4(Estimator):
         super().__init__(side, pooling)
         self.passes = nn.ModuleList(Pass(width) for _ in range(passes))
 
-    def shrink(self, image: np.ndarray, white: float) -> np.ndarray:
-        return voters(image, min(len(image), 2 * self.side), min(image.shape[1], 2 * self.side), white)
+    def size_for(self, shape: Sequence[int]) -> tuple[int, int]:
+        return min(shape[0], 2 * self.side), min(shape[1], 2 * self.side)
 
     def views(self, small: Tensor) -> Tensor:
-        """Four interleaved thumbnails, each shifted so that other pixels share a block."""
-        square = F.interpolate(small, (2 * self.side,) * 2, mode="nearest-exact")[0]
-        shifts = {(0, 0): (0, 0), (0, 1): (1, -1), (1, 0): (-1, 2), (1, 1): (2, 1)}
-        return torch.stack([square[:, y::2, x::2].roll(shift, (1, 2)) for (y, x), shift in shifts.items()])
+        return interleaved(small, self.side)
 
     def forward(self, image: Tensor) -> list[Votes]:
         voting = who_votes(image)
@@ -219,7 +251,3 @@ def build_estimator(
     network = SqueezeFC4(side, pooling) if trunk == "squeezenet" else PixelFC4(side, pooling, width, passes)
     network.lights = F.normalize(torch.tensor(lights, dtype=torch.float32).view(-1, 3).nan_to_num().abs())
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-
-def prepare_estimator(file: ModelFile, device: torch.device) -> Estimator:
-    return file.build(build_estimator).to(device)

@@ -38,7 +38,7 @@ def read_estimates(path: Path) -> Iterator[Labelled]:
 
 def score_illuminants(predictions: Sequence[Path], truth: Path, reporter: Reporter = QUIET) -> ScoreSheet:
     """The errors of all `predictions` together, such as three folds'. Each photo may be estimated once."""
-    labels = read_labels(truth)
+    labels = read_labels(truth, find_photos=False)
     known: dict[str, list[Labelled]] = {}
     for label in labels:
         for key in {*path_endings(label.name), *path_endings(label.name.replace("/", "_"))}:

@@ -12,7 +12,7 @@ from burstsr_cli.engine.storage.documents import Strict, encode_yaml, read_yaml,
 from burstsr_cli.engine.storage.folders import user_folder
 from burstsr_cli.engine.storage.spellings import own_name, stored_name
 
-Role = Literal["challenge", "real", "handheld", "developed", "wb", "depth", "pwcnet"]
+Role = Literal["challenge", "real", "handheld", "developed", "wb", "wb-developed", "depth", "pwcnet"]
 StoredRole = Annotated[Role, BeforeValidator(own_name), PlainSerializer(stored_name)]
 
 

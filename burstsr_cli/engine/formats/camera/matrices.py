@@ -42,5 +42,6 @@ def fitted_matrix(raw: rawpy.RawPy) -> np.ndarray:
 def camera_colour(as_shot: np.ndarray, xyz_to_camera: np.ndarray) -> Colour:
     """The `as_shot` white-balance gains (daylight where there are none), with the camera's matrix."""
     usable = np.isfinite(as_shot).all() and as_shot.min() > 0
-    gains = as_shot if usable else 1 / (xyz_to_camera @ SRGB_TO_XYZ).sum(1)
-    return Colour(gains / gains[1], camera_to_srgb(xyz_to_camera))
+    daylight = (xyz_to_camera @ SRGB_TO_XYZ).sum(1)
+    gains = as_shot if usable else 1 / daylight
+    return Colour(gains / gains[1], camera_to_srgb(xyz_to_camera), daylight)

@@ -38,6 +38,7 @@ class Colour:
 
     gains: np.ndarray = field(default_factory=lambda: np.ones(3))
     to_srgb: np.ndarray = field(default_factory=lambda: np.eye(3))
+    daylight: np.ndarray | None = None  # the camera's RGB for D65, if known
 
     def apply(self, image: np.ndarray) -> np.ndarray:
         """Linear sRGB, 0..1. Every channel is cut where the first one clips, so highlights stay white."""

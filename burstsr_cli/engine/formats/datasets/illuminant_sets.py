@@ -3,7 +3,8 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -44,6 +45,20 @@ class Labelled:
     cell: int | None = None  # its place, if `file` is a sheet of thumbnails
     chart: Path | Sequence[float] | None = None  # Gehler's file of corners, or y1, y2, x1, x2 in pixels
 
+    def is_from(self, cameras: str) -> bool:
+        """Whether its camera fits a pattern such as `Sony*`, in any letter case."""
+        return fnmatchcase(self.camera.casefold(), cameras.casefold())
+
+    def hide_chart(self, image: np.ndarray) -> np.ndarray:
+        """Blacks out the colour chart in `image`, which is of the photo's size, and returns it."""
+        if isinstance(self.chart, Path):
+            corners = chart_corners(self.chart) * image.shape[1::-1]
+            cv2.fillPoly(image, [np.rint(corners).astype(np.int32)], (0, 0, 0))
+        elif self.chart is not None:
+            y1, y2, x1, x2 = (max(0, round(value)) for value in self.chart)
+            image[max(0, y1 - 1) : y2 + 1, max(0, x1 - 1) : x2 + 1] = 0  # MATLAB counts from 1
+        return image
+
     def read(self) -> tuple[np.ndarray, float]:
         """Linear RGB (H, W, 3) with the colour chart blacked out, and the level at which it clips."""
         if self.file is None:
@@ -55,14 +70,7 @@ class Labelled:
                 raise FileError(self.file, f"has no cell {self.cell}")
             return cv2.LUT(cell, np.linspace(0, 1, 256, dtype=np.float32) ** 2.2), 1
         photo = read_photo(self.file, black=self.black, white=self.white)
-        image = np.ascontiguousarray(photo.image)
-        if isinstance(self.chart, Path):
-            corners = chart_corners(self.chart) * image.shape[1::-1]
-            cv2.fillPoly(image, [np.rint(corners).astype(np.int32)], (0, 0, 0))
-        elif self.chart is not None:
-            y1, y2, x1, x2 = (max(0, round(value)) for value in self.chart)
-            image[max(0, y1 - 1) : y2 + 1, max(0, x1 - 1) : x2 + 1] = 0  # MATLAB counts from 1
-        return image, photo.white
+        return self.hide_chart(np.ascontiguousarray(photo.image)), photo.white
 
 
 @lru_cache(2)
@@ -112,11 +120,11 @@ def path_endings(name: str) -> list[str]:
 class Folder:
     """The files under a data set's root, to be found by name in any letter case."""
 
-    def __init__(self, root: Path):
+    def __init__(self, root: Path, find_photos: bool = True):
         self.files = [file for _, files in walk(root) for file in files]
         self.photos: dict[str, list[Path]] = {}
         for file in self.files:
-            if file.suffix.lower() in LINEAR_SUFFIXES:
+            if find_photos and file.suffix.lower() in LINEAR_SUFFIXES:
                 for ending in path_endings(file.relative_to(root).with_suffix("").as_posix()):
                     self.photos.setdefault(ending, []).append(file)
 
@@ -215,11 +223,7 @@ def read_table_of_labels(path: Path, folder: Folder | None = None) -> list[Label
     return [from_row(row, folder) for row in read_table(path, COLUMNS)]
 
 
-def labels_under(root: Path) -> list[Labelled]:
-    folder = Folder(root)
-    tables = [file for file in folder.ending_in(".csv") if file.parent == root]
-    if named := [file for file in tables if file.name.lower() == "labels.csv"]:
-        return read_table_of_labels(named[0], folder)
+def published_labels(folder: Folder) -> list[Labelled]:
     found: list[Labelled] = []
     for ending, reader in (("folds.mat", gehler), ("_gt.mat", nus), (SIDECAR, sidecar)):
         for source in folder.ending_in(ending):
@@ -227,6 +231,15 @@ def labels_under(root: Path) -> list[Labelled]:
                 found += reader(source, folder)
             except (KeyError, IndexError, TypeError, ValueError) as error:
                 raise FileError(source, "does not hold labels in the published form") from error
+    return found
+
+
+def labels_under(root: Path, find_photos: bool) -> list[Labelled]:
+    folder = Folder(root, find_photos)
+    tables = [file for file in folder.ending_in(".csv") if file.parent == root]
+    if named := [file for file in tables if file.name.lower() == "labels.csv"]:
+        return read_table_of_labels(named[0], folder)
+    found = published_labels(folder)
     if found or not tables:
         return found
     if len(tables) > 1:
@@ -234,12 +247,16 @@ def labels_under(root: Path) -> list[Labelled]:
     return read_table_of_labels(tables[0], folder)
 
 
-def read_labels(path: Path) -> list[Labelled]:
-    """The labels in a CSV file, or in a data set's folder."""
-    labels = labels_under(path) if path.is_dir() else read_table_of_labels(path, Folder(path.parent))
+def read_labels(path: Path, find_photos: bool = True) -> list[Labelled]:
+    """The labels in a CSV file, or in a data set's folder. Each camera goes by its first spelling."""
+    if path.is_dir():
+        labels = labels_under(path, find_photos)
+    else:
+        labels = read_table_of_labels(path, Folder(path.parent) if find_photos else None)
     if not labels:
         raise FileError(path, "holds no illuminants: a CSV with name, r, g and b, Gehler-Shi or NUS-8")
     name, count = Counter(label.name.casefold() for label in labels).most_common(1)[0]
     if count > 1:
         raise FileError(path, f"labels '{name}' more than once")
-    return labels
+    spelling = {label.camera.casefold(): label.camera for label in reversed(labels)}
+    return [replace(label, camera=spelling[label.camera.casefold()]) for label in labels]

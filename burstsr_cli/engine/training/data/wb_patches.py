@@ -79,6 +79,12 @@ def paint(patch: np.ndarray, illuminant: np.ndarray, random: np.random.Generator
     patch *= cv2.resize(np.exp(tints), patch.shape[:2], interpolation=cv2.INTER_NEAREST)
 
 
+def hide_box(patch: np.ndarray, random: np.random.Generator, largest: float = 0.4) -> None:
+    """Black out a box whose sides are up to the `largest` share of the patch's."""
+    corner, size = (random.uniform((0, 0.1), (0.8, largest), (2, 2)).T * len(patch)).astype(int)
+    patch[tuple(map(slice, corner, corner + size))] = 0
+
+
 def add_flaws(patch: np.ndarray, share: float, random: np.random.Generator) -> None:
     noisy, clipped, masked = random.random(3) < (share / 2, share, share)
     if noisy:
@@ -88,10 +94,7 @@ def add_flaws(patch: np.ndarray, share: float, random: np.random.Generator) -> N
         brightest = np.maximum(np.maximum(patch[..., 0], patch[..., 1]), patch[..., 2])
         patch[brightest > max(brightest.max() * random.uniform(0.4, 1), 2 * brightest.mean())] = 0
     if masked:
-        (top, left), (height, width) = (random.uniform((0, 0.1), (0.8, 0.4), (2, 2)).T * len(patch)).astype(
-            int
-        )
-        patch[top : top + height, left : left + width] = 0
+        hide_box(patch, random)
 
 
 def make_patches(

@@ -11,6 +11,7 @@ TASKS = {
     "developed": "developed:DevelopedTask",
     "real": "real:RealTask",
     "wb": "wb:WbTask",
+    "wb-developed": "wb_developed:DevelopedWbTask",
     "depth": "depth:DepthTask",
 }
 

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from fnmatch import fnmatch
 
 import numpy as np
 import torch
@@ -19,7 +18,9 @@ from burstsr_cli.engine.colour.fc4 import (
     Pooling,
     Trunk,
     build_estimator,
+    degrees_between,
 )
+from burstsr_cli.engine.colour.voting import voters
 from burstsr_cli.engine.errors import FileError, UsageError, describe
 from burstsr_cli.engine.formats.camera.pipeline import Colour, develop
 from burstsr_cli.engine.formats.datasets.illuminant_sets import FOLDS, Labelled, read_labels
@@ -80,7 +81,7 @@ def split(labels: Sequence[Labelled], recipe: WbRecipe) -> tuple[list[Labelled],
         labels = [label for label in labels if label.fold != recipe.fold]
     labels = shuffled(labels)
     if recipe.held_out:
-        held = {label.name for label in labels if fnmatch(label.camera, recipe.held_out)}
+        held = {label.name for label in labels if label.is_from(recipe.held_out)}
     else:
         held = {label.name for label in labels[: max(1, round(recipe.validation * len(labels)))]}
     trained, validated = (
@@ -136,7 +137,7 @@ class WbTask(Task):
         labels = [label for path in self.setup.data for label in read_labels(path)]
         if len({label.name for label in labels}) < len(labels):
             raise UsageError("two of the data sets have a photo of the same name")
-        if not (chosen := [label for label in labels if fnmatch(label.camera, self.recipe.cameras)]):
+        if not (chosen := [label for label in labels if label.is_from(self.recipe.cameras)]):
             raise UsageError(f"no camera fits '{self.recipe.cameras}'; --set \"cameras='*'\" takes them all")
         if missing := [label.name for label in chosen if label.file is None]:
             self.setup.reporter.note(
@@ -156,7 +157,8 @@ class WbTask(Task):
         """Each readable photo by name, as large as `network` has a use for, in 16 bits."""
 
         def load(label: Labelled) -> np.ndarray:
-            small = network.shrink(*label.read())
+            image, white = label.read()
+            small = voters(image, network.size_for(image.shape), white)
             return to_integers(small / max(small.max(), 1e-12), 16)
 
         by_file = sorted(labels, key=lambda label: str(label.file))
@@ -187,14 +189,13 @@ class WbTask(Task):
         """The angular error in degrees, averaged over the passes."""
         patches, truth = batch
         estimates = torch.stack([votes.illuminant for votes in self.model(patches)])
-        sine = torch.linalg.cross(estimates, truth[None]).norm(dim=-1)
-        return torch.atan2(sine, (estimates * truth).sum(-1)).rad2deg().mean()
+        return degrees_between(estimates, truth).mean()
 
     def rate_factor(self, name: str) -> float:
         return self.recipe.trunk_rate if {"features", "colours"} & set(name.split(".")) else 1
 
     def estimates(self, labels: Sequence[Labelled]) -> np.ndarray:
-        votes = (self.network.vote(self.photos[label.name].astype(np.float32)) for label in labels)
+        votes = (self.network.vote(self.photos[label.name].astype(np.float32)).votes for label in labels)
         return torch.cat([vote.illuminant for vote in votes]).double().numpy()
 
     def validate(self) -> float:
