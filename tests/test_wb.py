@@ -221,7 +221,9 @@ def test_several_cameras_get_a_geometric_mean(cli, tmp_path):
 
 
 def test_real_raw_files_all_develop(cli, data, tmp_path):
-    assert len(found(cli, data / "raw", "-o", tmp_path, "--format", "jpg")) == 5
+    assert len(found(cli, data / "raw", "-o", tmp_path, "--format", "jpg")) == len(
+        list((data / "raw").iterdir())
+    )
     for path in tmp_path.iterdir():
         assert 30 < read_rgb(path).mean() < 180
 

@@ -14,6 +14,7 @@ from burstsr_cli.engine.colour.angles import angular_error
 from burstsr_cli.engine.colour.temperature import temperature
 from burstsr_cli.engine.formats.camera.dng import colour_tags, write_mosaic_dng
 from burstsr_cli.engine.formats.datasets.illuminant_sets import read_labels
+from burstsr_cli.engine.formats.images import read_rgb
 
 CIE_A, D50, D65 = (1.0985, 1, 0.35585), (0.96422, 1, 0.82521), (0.95047, 1, 1.08883)
 
