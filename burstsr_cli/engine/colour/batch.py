@@ -63,9 +63,10 @@ def report(photo: Photo, estimate: Estimate, strength: float) -> Finding:
         gains = sensor_gains(illuminant, strength, photo.colour.gains)
     light = None if photo.to_xyz is None else temperature(photo.to_xyz @ illuminant)
     return Finding(
-        illuminant.tolist(),
-        gains.tolist(),
-        *(light or (None, None)),
+        illuminant=illuminant.tolist(),
+        gains=gains.tolist(),
+        kelvin=light.kelvin if light else None,
+        tint=light.tint if light else None,
         uncertainty=None if estimate.uncertainty is None else round(estimate.uncertainty, 1),
         model=estimate.model,
     )

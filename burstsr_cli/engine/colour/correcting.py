@@ -64,10 +64,10 @@ def corrected_counts(pixels: np.ndarray, gains: np.ndarray, profile: Profile) ->
         before = cv2.split(pixels[top : top + rows])
         after = [cv2.LUT(channel, curve) for channel, curve in zip(before, curves)]
         brightest = np.maximum(np.maximum(after[0], after[1]), after[2])
-        for index in np.flatnonzero(gains < 1):
+        for index in np.flatnonzero(gains < 1).tolist():
             lost = cv2.subtract(np.minimum(before[index], brightest), after[index])
             share = cv2.LUT(before[index], nearly_blown)
-            after[index] += cv2.multiply(lost, share, scale=1 / full_scale(pixels))
+            after[index] = cv2.add(after[index], cv2.multiply(lost, share, scale=1 / full_scale(pixels)))
         result[top : top + rows] = cv2.merge(after)
     return result
 

@@ -53,15 +53,16 @@ def blown(points: np.ndarray, white: float, developed: bool) -> np.ndarray:
     """
     if developed:
         sound = cv2.inRange(points, (-white,) * 3, (2 * white,) * 3)
-        return cv2.inRange(points, (CLIPPED * white,) * 3, (2 * white,) * 3) | ~sound
-    return ~cv2.inRange(points, (-white,) * 3, (CLIPPED * clipping_level(points, white),) * 3)
+        white_ones = cv2.inRange(points, (CLIPPED * white,) * 3, (2 * white,) * 3)
+        return cv2.bitwise_or(white_ones, cv2.bitwise_not(sound))
+    return cv2.bitwise_not(cv2.inRange(points, (-white,) * 3, (CLIPPED * clipping_level(points, white),) * 3))
 
 
 def without_rims(valid: np.ndarray, areas: np.ndarray) -> np.ndarray:
     """`valid`, less what lies next to `areas`. If that leaves next to nothing, the rims are all there is."""
     if min(valid.shape) <= THUMBNAIL:
         return valid
-    clear = valid & ~cv2.dilate(areas, np.ones((2 * RIM + 1,) * 2, np.uint8))
+    clear = cv2.subtract(valid, cv2.dilate(areas, np.ones((2 * RIM + 1,) * 2, np.uint8)))
     return clear if cv2.countNonZero(clear) > FEWEST_LEFT * cv2.countNonZero(valid) else valid
 
 
