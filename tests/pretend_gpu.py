@@ -5,7 +5,7 @@ rules that torch has for real devices:
 
 - its tensors lie on one device, apart from scalars, copies and indices;
 - only CPU tensors become numpy arrays, and a generator draws on its own device;
-- MPS has no float64, pools only whole blocks, and lacks some kernels;
+- MPS has no float64, lacks some kernels, pools only whole blocks, and trains batch norm only when contiguous;
 - a CUDA graph's capture cannot wait for the device or compile. It changes nothing, and a replay repeats
   the captured operations on the same memory, without running any Python.
 
@@ -247,6 +247,8 @@ class Operations(TorchDispatchMode):
             a % b and b % a for a, b in zip(args[0].shape[-2:], args[1])
         ):
             self.gpu.fault("MPS pools only whole blocks")
+        if name == "native_batch_norm_backward" and not all(x.is_contiguous() for x in args[:2]):
+            self.gpu.fault("batch norm's gradient is wrong on MPS unless contiguous (pytorch issue 175189)")
 
 
 class PretendGpu(ExitStack):

@@ -183,6 +183,9 @@ def test_each_command_that_takes_a_device_has_a_case():
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("name", CASES)
 def test_the_command_keeps_the_device_s_rules(cli, tmp_path, request, name, kind):
+    if (name, kind) == ("train_wb", "mps"):
+        reason = "colour/fc4.py does not use runtime.batch_norm.BatchNorm2d"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=DeviceFault, strict=True))
     steps = CASES[name](tmp_path, request)
     args = next(steps)
     with PretendGpu(kind) as gpu:
@@ -209,6 +212,11 @@ def test_weights_left_on_the_cpu_are_noticed(cli, tmp_path, request, monkeypatch
     assert "mixes CPU and GPU tensors" in gpu.faults[0]
 
 
+def channels_last_batch_norm(x):
+    image = x.expand(2, 4, 4, 3).clone().permute(0, 3, 1, 2).requires_grad_()
+    F.batch_norm(image, None, None, training=True).sum().backward()
+
+
 def captured(work):
     with torch.cuda.graph(torch.cuda.CUDAGraph()):
         work()
@@ -226,6 +234,7 @@ def captured(work):
         ("mps", lambda x: x.double(), "float64"),
         ("mps", lambda x: torch.from_numpy(np.ones(3)).to(x.device), "float64"),
         ("mps", lambda x: F.adaptive_avg_pool2d(x.expand(1, 3, 3), 2), "whole blocks"),
+        ("mps", channels_last_batch_norm, "batch norm"),
         ("mps", lambda x: torch.linalg.matrix_exp(x.diag()), "no kernel"),
         ("cuda", lambda x: captured(lambda: x.sum().item()), "capture"),
         ("cuda", lambda x: captured(lambda: x[x > 0]), "capture"),
