@@ -22,6 +22,7 @@ from test_wb import scene as lit_scene
 
 from burstsr_cli.app import app
 from burstsr_cli.engine import merge, synthesise
+from burstsr_cli.engine.burst.jobs import demo as demo_job
 from burstsr_cli.engine.colour.angles import angular_error
 from burstsr_cli.engine.formats.images import encode_rgb
 from burstsr_cli.engine.runtime import devices
@@ -44,6 +45,10 @@ def case(function):
 
 @case
 def demo(folder, request):
+    make_options = demo_job.make_options
+    request.getfixturevalue("monkeypatch").setattr(
+        demo_job, "make_options", lambda kind, **options: make_options(kind, **options | {"size": 128})
+    )
     yield ["demo", "--out", "demo"]
     assert read_merged(folder / "demo/merged.dng").mean() > 0.01
 
