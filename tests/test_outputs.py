@@ -77,6 +77,7 @@ def test_wb_does_not_read_its_own_results(cli, tmp_path):
     for more in ((), (), ("--overwrite",)):
         cli(*COMMANDS["wb"](folder), "-o", folder, *more)
         assert set(contents(folder)) == {"a.tif", "a.png"}
+    assert "1 already done" in cli(*COMMANDS["wb"](folder / "a.png"), folder / "a.tif", "-o", folder).err
     cli(*COMMANDS["wb"](folder), "-o", folder / "again")
     assert set(contents(folder / "again")) == {"a.png"}
     cli(*COMMANDS["wb"](folder / "again"), "-o", tmp_path / "twice")  # asked for, they are inputs

@@ -64,28 +64,26 @@ class Destination:
 def without_results(
     out: Path | None, inputs: Sequence[Path], files: list[Path], kind: str = "", reporter: Reporter = QUIET
 ) -> list[Path]:
-    """The `files` found under `inputs`, but for the results of the command `kind`. Named files all stay.
+    """The `files` found under `inputs`, but for the results of the command `kind`.
 
-    A result is left out if it lies in `out`, or was made from others of the `files`. So is anything else in
-    an `out` that lies inside an input folder, which a note says: an older burstsr may have written it.
+    A result is left out if it was made from others of the `files`, or lies in `out` and is not named. So is
+    any other file in an `out` inside an input folder, with a note: an older burstsr may have written it.
     """
-    ledger, named = Ledger(), set(map(full_path, inputs))
-    listed = set(map(full_path, files))
+    ledger, named, listed = Ledger(), set(map(full_path, inputs)), set(map(full_path, files))
     place = out.resolve() if out else None
     out_is_inside = not any(place and path.resolve().is_relative_to(place) for path in inputs)
 
     def made_from_listed(file: Path, origin: Origin) -> bool:
-        places = (path for s in origin.sources for path in (s.path, full_path(file.parent / s.relative)))
-        return not listed.isdisjoint(places) and full_path(file) not in (s.path for s in origin.sources)
+        then = {source.path for source in origin.sources}
+        moved_along = {full_path(file.parent / source.relative) for source in origin.sources}
+        return full_path(file) not in then and not listed.isdisjoint(then | moved_along)
 
     kept: list[Path] = []
     unknown: list[Path] = []
     for file in files:
-        in_out = bool(place and file.resolve().is_relative_to(place))
-        origins = [origin for origin in origins_of(ledger, file) if kind and origin.kind == kind]
-        if full_path(file) in named:
-            kept.append(file)
-        elif not any(in_out or made_from_listed(file, origin) for origin in origins):
+        in_out = bool(place and file.resolve().is_relative_to(place)) and full_path(file) not in named
+        origins = [origin for origin in origins_of(ledger, file) if origin.kind == kind] if kind else []
+        if not any(in_out or made_from_listed(file, origin) for origin in origins):
             (unknown if in_out and out_is_inside else kept).append(file)
     if kept and unknown:
         reporter.note(f"not read, as the results go to {out}: {some_of(unknown)}")
