@@ -94,6 +94,13 @@ def wb(folder, request):
 
 
 @case
+def wb_developed(folder, request):
+    save_photo(folder / "room.png", lit_scene(np.ones(3)), 255)
+    run = yield "wb", "room.png", "--out", "out", "--confidence", "--json"
+    assert angular_error(np.array(json.loads(run.out)["images"]["room"]["illuminant"]), np.ones(3)) < 3
+
+
+@case
 def denoise(folder, request):
     clean = np.tile(np.linspace(1.8, 2.2, 48, dtype=np.float32), (40, 1))
     np.save("wall.npy", clean + 0.006 * np.random.default_rng(0).standard_normal(clean.shape, np.float32))
@@ -150,6 +157,13 @@ def train_wb(folder, request):
         save_photo(folder / f"set/{number}.png", lit_scene(seed=number, side=64))
     (folder / "set/lights.csv").write_text("file,r,g,b\n" + "".join(f"{n}.png,5,9,6\n" for n in range(6)))
     yield from training("wb", "--data", "set", "--set", "known_lights=10")
+
+
+@case
+def train_wb_developed(folder, request):
+    for number in range(3):
+        save_photo(folder / f"photos/{number}.png", lit_scene(seed=number, side=64), 255)
+    yield from training("wb-developed", "--data", "photos")
 
 
 @case

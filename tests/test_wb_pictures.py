@@ -164,3 +164,16 @@ def test_the_library_call_does_as_the_command(cli, tmp_path):
 def test_heic_becomes_a_format_that_holds_it(cli, data, tmp_path):
     cli("wb", data / "heic/cat.hif", "-o", tmp_path, "--method", "grey-edge")
     assert read_picture(tmp_path / "cat.tif").pixels.dtype == np.uint16
+
+
+def test_a_merge_of_pictures_is_balanced_as_wb_would(cli, tmp_path):
+    (tmp_path / "burst").mkdir()
+    for index in range(2):
+        write(tmp_path / f"burst/{index}.png", stored(astronaut(WARM)[index : index + 64, 32:96]))
+    cli("infer", tmp_path / "burst", "-o", tmp_path / "auto.png", "--wb", "auto")
+    cli("infer", tmp_path / "burst", "-o", tmp_path / "plain.png")
+    cli("wb", tmp_path / "plain.png", "-o", tmp_path / "after.png")
+    auto, plain, after = (
+        read_picture(tmp_path / f"{name}.png").pixels for name in ("auto", "plain", "after")
+    )
+    assert np.array_equal(auto, after) and auto[..., 2].mean() > plain[..., 2].mean() + 10

@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.io import savemat
@@ -15,9 +17,11 @@ from burstsr_cli.engine.colour.angles import angular_error
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.datasets.illuminant_sets import read_labels
 from burstsr_cli.engine.formats.weights import read_weights
+from burstsr_cli.engine.training.data.casts import add_casts, random_casts
 from burstsr_cli.engine.training.data.wb_patches import Augmentation, make_patches
 from burstsr_cli.engine.training.recipe_files import load_recipe
 from burstsr_cli.engine.training.tasks.wb import split
+from burstsr_cli.engine.training.tasks.wb_developed import split_photos
 
 
 @pytest.fixture
@@ -136,3 +140,37 @@ def test_training_names_what_is_wrong_with_its_data(cli, labelled, tmp_path):
     (labelled / "photos/3.png").write_bytes(b"cut")
     assert "3.png" in cli(*train, "--data", labelled, "--steps", 1).err
     assert (tmp_path / "run/best.safetensors").exists()
+
+
+def test_a_model_for_developed_pictures_trains_resumes_and_serves_only_those(cli, labelled, tmp_path):
+    for index in range(8):
+        save(tmp_path / f"photos/{index}.png", scene(np.ones(3), index, 64), 255)
+    run = tmp_path / "run"
+    train = ("train", "wb-developed", "--data", tmp_path / "photos", "--out", run, "--batch", 4, "--json")
+    train += ("--set", f"labelled={labelled}", "--set", "model.width=16")
+    cli(*train, "--steps", 2)
+    result = json.loads(cli(*train, "--steps", 3, "--resume").out)
+    assert set(result["test"]) == {"untouched_median", "slight_median", "tungsten_median"}
+    assert (
+        "run"
+        in json.loads(cli("wb", tmp_path / "photos/0.png", "--model", run, "--json").out)["images"]["0"][
+            "model"
+        ]
+    )
+    assert "developed pictures" in cli("wb", labelled / "photos/0.png", "--model", run, code=1).err
+
+
+def test_held_out_photos_are_never_trained_on():
+    photos, recipe = [Path(f"{index}.jpg") for index in range(100)], load_recipe("wb-developed")
+    parts = split_photos(photos, recipe)
+    assert [len(part) for part in parts] == [70, 14, 16] and set().union(*parts) == set(photos)
+    assert split_photos(photos[::-1], recipe) == parts
+
+
+@given(st.integers(0, 2**32), st.booleans())
+def test_middle_grey_takes_the_colour_of_its_cast(seed, in_camera):
+    random = np.random.default_rng(seed)
+    casts = random_casts(8, random)
+    lit, labels = add_casts(torch.full((8, 3, 1), 0.18), casts, np.full(8, in_camera), random)
+    assert angular_error(lit[..., 0].numpy(), labels).max() < 0.01
+    assert angular_error(labels, casts).max() < (5 if in_camera else 0.01)  # the tone curve softens it

@@ -79,16 +79,6 @@ def read_with_levels(path: Path, settings: Settings, label: Labelled | None) -> 
     return read_photo(path, settings.encoding, black, white)
 
 
-def own_masks(photo: Photo, label: Labelled | None) -> list[np.ndarray]:
-    """What is more than half transparent has no vote, and nor has a set's colour chart."""
-    masks = []
-    if photo.alpha is not None:
-        masks.append(photo.alpha > photo.alpha.max() / 2)
-    if label and label.chart:
-        masks.append(label.hide_chart(np.ones(photo.image.shape[:2], np.uint8)))
-    return masks
-
-
 def encode_findings(findings: dict[str, Finding]) -> bytes:
     rows = (
         (name, *np.round(found.illuminant, 6), found.kelvin, found.tint, found.uncertainty)
@@ -136,8 +126,10 @@ def balance_files(
     def work(path: Path) -> Finding:
         label = set_levels.of(path)
         photo = read_with_levels(path, settings, label)
+        hidden = [*masks, *photo.masks]
+        if label and label.chart:
+            hidden.append(label.hide_chart(np.ones(photo.image.shape[:2], np.uint8)))
         try:
-            hidden = [*masks, *own_masks(photo, label)]
             estimate = method(photo.image, photo.white, hidden, photo.developed, photo.colour.to_srgb)
         except UsageError as error:
             raise FileError(path, str(error)) from error

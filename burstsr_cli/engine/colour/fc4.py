@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from burstsr_cli.engine.colour.voting import scaled_size
+from burstsr_cli.engine.runtime.batch_norm import BatchNorm2d
 
 Pooling = Literal["length", "separate", "uniform"]
 Trunk = Literal["pixels", "squeezenet"]
@@ -159,7 +160,7 @@ class SqueezeFC4(Estimator):
 def gather(inputs: int, outputs: int) -> nn.Module:
     """Detects colours, and keeps the strongest response of each 2 x 2 block."""
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, 1, bias=False), nn.MaxPool2d(2), nn.BatchNorm2d(outputs), nn.ReLU(True)
+        nn.Conv2d(inputs, outputs, 1, bias=False), nn.MaxPool2d(2), BatchNorm2d(outputs), nn.ReLU(True)
     )
 
 
@@ -169,10 +170,10 @@ class Context(nn.Module):
     def __init__(self, width: int):
         super().__init__()
         self.summary = nn.Sequential(nn.Linear(2 * width + 3, width), nn.ReLU(), nn.Linear(width, width))
-        last = nn.BatchNorm2d(width)
+        last = BatchNorm2d(width)
         nn.init.constant_(last.weight, 0.3)
         self.update = nn.Sequential(
-            *(nn.Conv2d(width, width, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU(True)),
+            *(nn.Conv2d(width, width, 1, bias=False), BatchNorm2d(width), nn.ReLU(True)),
             *(nn.Conv2d(width, width, 1, bias=False), last),
         )
 

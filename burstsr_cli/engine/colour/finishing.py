@@ -5,16 +5,26 @@ from pathlib import Path
 
 import numpy as np
 
-from burstsr_cli.engine.colour.correcting import corrected
+from burstsr_cli.engine.colour.correcting import corrected, developed_gains
+from burstsr_cli.engine.colour.methods import Method
 from burstsr_cli.engine.colour.voting import clipping_level
 from burstsr_cli.engine.formats.camera.pipeline import develop
-from burstsr_cli.engine.formats.linear import Photo
+from burstsr_cli.engine.formats.linear import Photo, developed_photo
 from burstsr_cli.engine.formats.pictures.profiles import SRGB
 from burstsr_cli.engine.formats.pictures.reading import Picture, to_depth
 from burstsr_cli.engine.formats.pictures.tags import Exif, read_exif
 from burstsr_cli.engine.formats.pictures.writing import FORMAT_OF, kept_format
 
 SAMPLED_SIDE = 512  # enough of a photo to find where it clips
+
+
+def without_cast(picture: Picture) -> tuple[Picture, np.ndarray]:
+    """A developed picture as `wb` corrects it by default, and the gains that did it."""
+    photo = developed_photo(picture, picture.profile or SRGB)
+    to_srgb = photo.colour.to_srgb
+    estimate = Method()(photo.image, photo.white, photo.masks, developed=True, to_srgb=to_srgb)
+    gains = developed_gains(estimate.illuminant, 1, to_srgb)
+    return corrected(picture, gains), gains
 
 
 def result_suffix(path: Path, photo: Photo) -> str:

@@ -36,6 +36,11 @@ class Photo:
     def alpha(self) -> np.ndarray | None:
         return self.picture.alpha if self.picture else None
 
+    @property
+    def masks(self) -> list[np.ndarray]:
+        """Its own, if it has one: False where it is more than half transparent."""
+        return [] if self.alpha is None else [self.alpha > self.alpha.max() / 2]
+
 
 def is_developed(picture: Picture, encoding: Encoding, black: float | None) -> bool:
     """A sensor's data has more than 8 bits, and either a black level or no profile."""

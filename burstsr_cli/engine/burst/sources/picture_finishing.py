@@ -13,8 +13,8 @@ from burstsr_cli.engine.burst.merge.developed import light_of_levels, to_light
 from burstsr_cli.engine.burst.merge.false_colour import hold_colours
 from burstsr_cli.engine.burst.merge.tones import usual_gain
 from burstsr_cli.engine.burst.sources.preview import before_and_after, encode_panels
-from burstsr_cli.engine.burst.sources.raw_finishing import estimated_colour
 from burstsr_cli.engine.burst.sources.source import CHALLENGE, Merged, Request
+from burstsr_cli.engine.colour.finishing import without_cast
 from burstsr_cli.engine.formats.camera.dng import MERGE_SOFTWARE
 from burstsr_cli.engine.formats.camera.pipeline import Colour, develop
 from burstsr_cli.engine.formats.datasets.challenge import encode_linear
@@ -92,19 +92,20 @@ class PictureFinisher:
         if source.tone_mapped:
             merged.findings.append(f"HDR ({source.tone_mapped}) tone-mapped to sRGB")
 
-        colour = estimated_colour(image, Colour()) if request.auto_wb and in_colour else Colour()
-        render = Render(colour, gain * (request.exposure or 1), merged.ceiling)
+        render, white_balance = Render(Colour(), gain * (request.exposure or 1), merged.ceiling), np.ones(3)
         if request.format == CHALLENGE:
             file.write(encode_linear(image.transpose(2, 0, 1)))
         else:
             picture, suffix = self.picture(image, source, request, render), f".{request.format}"
+            if request.auto_wb and in_colour:
+                picture, white_balance = without_cast(picture)
             file.write(
                 encode_picture(picture, suffix, quality=request.quality, with_location=request.location)
             )
         if not request.preview:
             return None
         before, after, _ = before_and_after(light_of(source.rgb), None, (0, 0), image, request.scale)
-        shown = replace(render, colour=replace(colour, to_srgb=(source.profile or SRGB).to_srgb))
+        shown = replace(render, colour=Colour(white_balance, (source.profile or SRGB).to_srgb))
         return encode_panels(
             self.shaped(shown(before)), self.shaped(shown(after)), merged.frames, request.scale
         )
