@@ -1,5 +1,7 @@
 """White balance: `speed` against decoding a 12 MP RAW, and `accuracy` on cameras the model never saw.
 
+Developed pictures have a benchmark of their own, wb_developed.py.
+
 python benchmarks/wb.py speed
 python benchmarks/wb.py accuracy [MODEL]
 """
@@ -12,7 +14,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from inputs import DATA
+from inputs import DATA, photos
 from yardsticks import seconds
 
 from burstsr_cli.engine.colour.angles import angular_error, error_statistics
@@ -48,6 +50,12 @@ def cases(folder):
         raw = write_raw(folder / f"wb-{size[0]}.dng", *size)
         yield "wb", f"{text} RAW", ["wb", raw, "--out", folder / "balanced", "--overwrite"]
     for text, size in sizes.items():
+        jpeg = folder / f"wb-{size[0]}.jpg"
+        cv2.imwrite(
+            str(jpeg), cv2.resize(photos()[0][..., ::-1] * np.float32([0.6, 0.8, 1]), size).astype(np.uint8)
+        )
+        yield "wb", f"{text} JPEG", ["wb", jpeg, "--out", folder / "balanced", "--overwrite"]
+    for text, size in sizes.items():
         yield "balance()", text, partial(balance, scene(*size))
 
 
@@ -67,13 +75,13 @@ def speed():
 
 def accuracy(model=None):
     methods = {name: Method(name, model if name == "learned" else None) for name in METHODS}
-    groups = {}
+    groups, foretold = {}, []
     for label in read_labels(DATA / "illuminants"):
         if not label.camera.startswith("tau"):
             image, white = label.read()
-            errors = [
-                angular_error(run(image, white).illuminant, label.illuminant) for run in methods.values()
-            ]
+            estimates = [run(image, white) for run in methods.values()]
+            errors = [angular_error(estimate.illuminant, label.illuminant) for estimate in estimates]
+            foretold.append((estimates[0].uncertainty or 0, errors[0]))
             body = {"8D5": "Canon1D", "IMG": "Canon5D"}.get(label.name[:3], label.name.split("_")[0])
             for group in (label.camera.split("-")[0], body):
                 groups.setdefault(group, []).append(errors)
@@ -84,6 +92,8 @@ def accuracy(model=None):
     for group in ("gehler", "nus"):
         figures = error_statistics(np.array(groups[group])[:, 0])
         print(group, *(f"{key} {value:.2f}" for key, value in figures.items()))
+    for third in np.array_split(sorted(foretold), 3):
+        print("a third of the photos: uncertainty {:.2f}, mean error {:.2f}".format(*third.mean(0)))
 
 
 if __name__ == "__main__":
