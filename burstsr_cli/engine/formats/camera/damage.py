@@ -11,14 +11,18 @@ from PIL.ExifTags import Base as Tag
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera.tags import Tags, numbers
 
+CUT = "a cut RAW file: it ends before its pixels do"
 ENDS_IN_ZEROS = "damaged: its pixels end in zeros, as after an interrupted copy"
 JPEG_COMPRESSIONS = 7, 34892
-JPEG_START, JPEG_END, JPEG_PADDING = b"\xff\xd8", b"\xff\xd9", 4096  # cameras pad to whole sectors
+JPEG_END = b"\xff\xd9"
+ZERO_RUN = 16  # bytes; compressed pixels do not end in so many zeros
 LONGEST_PADDING = 0.002  # of a file: shorter tails of zeros are not worth a second decoding
 CHUNK_BYTES = 1 << 20
 LIT = 0.01  # of the range: a row this far above black is not followed by rows with nothing in them
+SPARSE = 0.9  # of the samples: noise that is clipped at black leaves fewer above it
+FADED = 0.4  # of the rows above it: a last row that is darker than this is the foot of an edge
 BLANK_BELOW_BLACK = 8  # counts: a sensor with its black this high gives no whole row of zeros
-WIDEST_BORDER = 0.02  # of the height, in a file that stands alone
+WIDEST_BORDER = 0.02  # of the height: in a file that stands alone, or beyond the border of the others
 
 
 def check_segments(path: Path, tags: Tags) -> None:
@@ -27,25 +31,17 @@ def check_segments(path: Path, tags: Tags) -> None:
     offsets = numbers(tags, Tag.TileOffsets if tiled else Tag.StripOffsets).astype(int).tolist()
     sizes = numbers(tags, Tag.TileByteCounts if tiled else Tag.StripByteCounts).astype(int).tolist()
     if max(offsets, default=0) >= path.stat().st_size:
-        raise FileError(path, "a cut RAW file: it ends before its pixels do")
+        raise FileError(path, CUT)
     if numbers(tags, Tag.Compression, 1)[0] not in JPEG_COMPRESSIONS:
         return
     with path.open("rb") as file:
         for offset, size in zip(offsets, sizes):
             file.seek(offset)
-            start = file.read(len(JPEG_START))
-            file.seek(offset + max(0, size - JPEG_PADDING))
-            end = file.read(min(size, JPEG_PADDING))
-            if JPEG_END not in end and len(end) < min(size, JPEG_PADDING):
-                raise FileError(path, "a cut RAW file: it ends before its pixels do")
-            if start != JPEG_START:
-                raise FileError(path, ENDS_IN_ZEROS)
-            file.seek(offset)
-            if (
-                JPEG_END not in end
-                and not end[-len(JPEG_END) :].strip(b"\0")
-                and JPEG_END not in file.read(size)
-            ):
+            segment = file.read(size)
+            # Some cameras pad behind the end mark, and a few leave it out.
+            if segment.rfind(JPEG_END) < 0 and len(segment) < size:
+                raise FileError(path, CUT)
+            if segment.rfind(JPEG_END) < 0 and segment.endswith(bytes(ZERO_RUN)):
                 raise FileError(path, ENDS_IN_ZEROS)
 
 
@@ -79,28 +75,36 @@ def check_packed_tail(path: Path, index: int, counts: np.ndarray) -> None:
         raise FileError(path, ENDS_IN_ZEROS)
 
 
-def blank_rows(counts: np.ndarray, black: float, white: float) -> int:
-    """How many rows of zeros the (H, W, planes) counts end in, unless they can be a scene's black.
+def fades_out(counts: np.ndarray, black: float, white: float) -> bool:
+    """Whether the picture darkens towards its last row, as a scene does through any lens."""
+    above, last = counts[-4:-1], counts[-1]
+    if not above.any():
+        return True
+    dim = above.mean() < black + LIT * (white - black) and np.count_nonzero(above) < SPARSE * above.size
+    return bool(dim or last[last > 0].mean() < FADED * above[above > 0].mean())
 
-    They can if the sensor clips at black, and the picture has faded out above them.
+
+def blank_rows(counts: np.ndarray, tags: Tags, black: float, white: float) -> int:
+    """How many rows of zeros the (H, W, planes) counts end in, unless they are a scene's black.
+
+    They can only be that if the sensor clips at black.
     """
+    if Tag.TileWidth in tags:  # the file ends with the tile in the corner
+        tile_width = int(numbers(tags, Tag.TileWidth)[0])
+        counts = counts[:, (counts.shape[1] - 1) // tile_width * tile_width :]
     if counts[-1].any():
         return 0
-    filled = np.flatnonzero(counts.any((1, 2)))
+    filled, clips_at_black = np.flatnonzero(counts.any((1, 2))), black < BLANK_BELOW_BLACK
     if not len(filled):
-        return len(counts) if black >= BLANK_BELOW_BLACK else 0
-    end = filled[-1] + 1
-    last_whole_rows = counts[max(0, end - 3) : max(1, end - 1)]
-    faded = black < BLANK_BELOW_BLACK and last_whole_rows.mean() < black + LIT * (white - black)
-    noisy_to_the_end = np.count_nonzero(last_whole_rows) > 0.9 * last_whole_rows.size
-    if faded and not noisy_to_the_end:
-        return 0
-    # As many at the top make it a border, as in a wide-screen picture.
-    return 0 if filled[0] >= 0.9 * (len(counts) - end) else int(len(counts) - end)
+        return 0 if clips_at_black else len(counts)
+    blank = int(len(counts) - 1 - filled[-1])
+    letterboxed = filled[0] >= blank - 2  # as many at the top, give or take a Bayer block
+    return 0 if letterboxed or (clips_at_black and fades_out(counts[:-blank], black, white)) else blank
 
 
 def damaged_by_rows(blanks: Sequence[int], height: int) -> list[bool]:
     """Which frames of a burst are damaged, given their `blank_rows`. What all of them have is a border."""
-    shared = len(blanks) > 1 and min(blanks) < height and blanks.count(min(blanks)) > 1
-    border = min(blanks) if shared else min(min(blanks), int(WIDEST_BORDER * height))
+    least, slack = min(blanks), int(WIDEST_BORDER * height)
+    shared = least < height and sum(blank <= least + slack for blank in blanks) > 1
+    border = 0 if least == 0 else least + slack if shared else slack
     return [blank > border for blank in blanks]

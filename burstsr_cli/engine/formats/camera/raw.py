@@ -210,7 +210,7 @@ def decode(
         pattern=pattern,
         monochrome=raw.num_colors == 1,
         ceiling=ceiling,
-        blank_rows=damage.blank_rows(counts, black.highest, white),
+        blank_rows=damage.blank_rows(counts, tags, black.highest, white),
         shading=shading,
         orientation=ORIENTATIONS[raw.sizes.flip],
         crop=makers_crop(raw, tags, lost),

@@ -46,7 +46,7 @@ LAYOUT = [
     *(
         Tag[name]
         for name in """
-        Compression SampleFormat StripOffsets StripByteCounts TileOffsets TileByteCounts ActiveArea
+        Compression SampleFormat TileWidth StripOffsets StripByteCounts TileOffsets TileByteCounts ActiveArea
         CFARepeatPatternDim CFAPlaneColor CFALayout DefaultCropOrigin DefaultCropSize
         BlackLevel BlackLevelRepeatDim BlackLevelDeltaH BlackLevelDeltaV WhiteLevel
         OpcodeList1 OpcodeList2 OpcodeList3 XMLPacket
