@@ -1,4 +1,4 @@
-"""From a RAW file to samples: levels, patterns, marked pixels and damage. `infer` and `wb` share all of it."""
+"""From a RAW file to samples: levels, patterns, marked pixels and damage."""
 
 import shutil
 import struct

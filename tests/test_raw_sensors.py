@@ -32,7 +32,8 @@ def merged(cli, tmp_path):
 @pytest.mark.parametrize("order", [X_TRANS, QUAD_BAYER])
 def test_other_patterns_merge_to_a_dng(merged, tmp_path, order):
     folder = write_all(tmp_path / "in", seen_through(pattern_of(order), FRAMES), order=order)
-    assert psnr(merged(folder, "--preview")[0], TRUTH) > 38
+    bayer, _ = merged(write_all(tmp_path / "bayer", seen_through(RGGB, FRAMES)))
+    assert psnr(merged(folder, "--preview")[0], TRUTH) > psnr(bayer, TRUTH) - 1.5
 
 
 def test_a_linear_dng_merges_as_its_mosaic_does(merged, tmp_path):
@@ -51,7 +52,8 @@ def test_a_linear_dng_without_a_phase_merges_too(merged, tmp_path):
 
 def test_a_monochrome_sensor_gives_a_monochrome_dng_and_a_grey_picture(merged, cli, tmp_path):
     folder = write_all(tmp_path / "in", FRAMES[..., 1], order=None)
-    assert psnr(merged(folder)[0], TRUTH[..., 1]) > 37
+    enlarged = cv2.resize(FRAMES[0, ..., 1], None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
+    assert psnr(merged(folder)[0], TRUTH[..., 1]) > psnr(enlarged, TRUTH[..., 1]) + 2
     with rawpy.imread(str(tmp_path / "a.dng")) as raw:
         assert raw.num_colors == 1
     cli("infer", folder, "--out", tmp_path / "a.png", "--preview", "--grain", 0.3, "--wb", "auto")
@@ -64,6 +66,7 @@ def test_frames_in_one_file_merge_as_files_do(merged, tmp_path):
     image, notes = merged(write(tmp_path / "shift.dng", list(counts_of(mosaics))))
     assert np.array_equal(image, expected)
     assert "4 of 4 frames, on shift.dng (frame 0)" in notes
+    assert "2 of 2 frames" in merged(tmp_path / "shift.dng", "--frames", 2)[1]
 
 
 def test_what_shading_lifts_past_white_is_kept_and_clipped_light_stays_white(merged, cli, tmp_path):

@@ -66,7 +66,8 @@ class CardJob(CameraJob):
         source, plan = scene.source, self.plan(scene.source)
         alignment = self.aligned.pop(tuple(source.files), None)
         # A benchmark wants one prediction for each burst, and a video one picture of the moment asked for.
-        divisible = plan.format != CHALLENGE and len(source.files) > 1
+        # The frames of a pixel-shift file stay together.
+        divisible = plan.format != CHALLENGE and 1 < len(source.files) == source.shape[0]
         to_file = divisible and self.options.to_file
         tools = [*plan.tools, f"{divisible=}, {to_file=}"]
         findings = self.outputs.plan(self.options.out, plan.sources, tools)

@@ -75,11 +75,11 @@ def camera_sources(
         raise FileError([*chain(*found.pictures), *found.clips][0], NO_DNG)
     counted = options.reference is not None
     bursts = sort_into_bursts([*found.raws, *found.pictures], paths, options.gap, counted, reporter)
-    note_short([len(burst.shots) for burst in bursts], options.frames, reporter)
     sources: list[Source] = []
     for burst in bursts:
-        kind = PictureSource if burst.shots[0].developed else RawSource
-        sources.append(kind(replace(burst, shots=burst.shots[: options.frames])))
+        start = replace(burst, shots=burst.shots[: options.frames])
+        sources.append(PictureSource(start) if burst.shots[0].developed else RawSource(start, options.frames))
+    note_short([source.shape[0] for source in sources], options.frames, reporter)
     clips = dict(run_batch(None, read_clip, found.clips, reporter))
     taken = {burst.name.casefold() for burst in bursts}
     for name, clip in zip(distinct_names(list(clips)), clips.values()):

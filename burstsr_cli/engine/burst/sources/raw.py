@@ -59,6 +59,7 @@ def layout_of(frame: Frame) -> object:
 @dataclass(frozen=True)
 class RawSource:
     burst: CameraBurst
+    most_frames: int | None = None  # also where a file holds several
     default_format: str = "dng"
 
     @property
@@ -72,7 +73,8 @@ class RawSource:
     @cached_property
     def exposures(self) -> list[Exposure]:
         counts = [(shot, count_frames(shot.path)) for shot in self.burst.shots]
-        return [Exposure(shot, k if count > 1 else None) for shot, count in counts for k in range(count)]
+        every = [Exposure(shot, k if count > 1 else None) for shot, count in counts for k in range(count)]
+        return every[: self.most_frames]
 
     @cached_property
     def demosaicking(self) -> tuple[bool, np.ndarray | None]:

@@ -1,6 +1,7 @@
 """From the merge of RAW frames to the file that the photographer opens: a DNG, or a finished picture."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import BinaryIO
@@ -10,13 +11,14 @@ import numpy as np
 from PIL.ExifTags import Base as Tag
 
 from burstsr_cli import __version__
+from burstsr_cli.engine.burst.merge.frames import Frame
 from burstsr_cli.engine.burst.sources.preview import before_and_after, encode_panels
 from burstsr_cli.engine.burst.sources.source import CHALLENGE, Merged, Request
 from burstsr_cli.engine.formats.camera import linear_dng
 from burstsr_cli.engine.formats.camera.dng import MERGE_SOFTWARE, with_white_balance
 from burstsr_cli.engine.formats.camera.exif import Shot
 from burstsr_cli.engine.formats.camera.highlights import Highlights
-from burstsr_cli.engine.formats.camera.look import Look, choose_look
+from burstsr_cli.engine.formats.camera.look import MIN_BRACKET, Look, Metering, camera_look, choose_look
 from burstsr_cli.engine.formats.camera.metadata import read_metadata, read_preview
 from burstsr_cli.engine.formats.camera.opcodes import corrects_fringes
 from burstsr_cli.engine.formats.camera.patterns import demosaic, overview
@@ -28,8 +30,11 @@ from burstsr_cli.engine.formats.pictures.profiles import SRGB
 from burstsr_cli.engine.formats.pictures.reading import Picture
 from burstsr_cli.engine.formats.pictures.tags import Exif
 from burstsr_cli.engine.formats.pictures.writing import encode_picture
+from burstsr_cli.engine.runtime.parallel import thread_map
 
 OVERVIEW_SIDE = 640  # px of the whole frame, for metering
+PARTLY_CLIPPED = 0.5  # a pixel of the overview this bright may hold clipped samples
+ROWS_AT_ONCE = 128
 ESTIMATING_SIDE = 1024  # px at least, for the white balance
 MOST_BASELINE = 8  # stops either way; phones ask for up to 4
 NO_HEADROOM = 1.002  # less than this past white is rounding
@@ -43,7 +48,7 @@ EXIF_SRGB = 1
 Places = tuple[np.ndarray, np.ndarray]  # of a picture's rows and columns, in px of the frame
 
 
-def places_of(shape: tuple[int, ...], corner: tuple[float, float], scale: tuple[float, float]) -> Places:
+def places_of(shape: tuple[int, ...], corner: tuple[float, float], scale: Iterable[float]) -> Places:
     """For a picture that starts at this `corner` of the frame, and has `scale` pixels for each of its."""
     ys, xs = (
         start + (np.arange(count) + 0.5) / times - 0.5 for count, start, times in zip(shape, corner, scale)
@@ -110,12 +115,19 @@ class RawFinisher:
 
         Afterwards `image` is to be cut at a white of the caller's choice.
         """
-        highlights = Highlights(image, self.sensor.ceiling[: np.atleast_3d(image).shape[2]], ceiling)
-        if self.sensor.shading:
-            self.sensor.shading.undo(image, *places)
-        brightest = highlights.brightest() if self.sensor.shading or ceiling > 1 else 1
-        highlights.fill(np.float32(colour.gains if image.ndim == 3 else [1]))
-        return brightest
+        pixels, sensor = np.atleast_3d(image), self.sensor
+        colours = pixels.shape[2]
+
+        def restore_strip(top: int) -> float:
+            rows = slice(top, top + ROWS_AT_ONCE)
+            highlights = Highlights(pixels[rows], sensor.ceiling[:colours], ceiling)
+            if sensor.shading:
+                sensor.shading.undo(pixels[rows], places[0][rows], places[1])
+            brightest = highlights.brightest() if sensor.shading or ceiling > 1 else 1
+            highlights.fill(colour.gains[:colours])
+            return brightest
+
+        return max(thread_map(restore_strip, range(0, len(pixels), ROWS_AT_ONCE)))
 
     def widest_white(self, ceiling: float) -> float:
         """The highest value that any part of this frame's merge can have."""
@@ -124,23 +136,35 @@ class RawFinisher:
         ys, xs = (np.linspace(0, side - 1, 33) for side in self.sensor.size)
         return ceiling * max(1, *(float(shading.of_colour(colour, ys, xs).max()) for colour in range(3)))
 
-    def look(self, merged: Merged, colour: Colour, white: float, bracket: float) -> Look:
-        """Metered on the whole reference frame, so that a crop looks as it does in the whole picture."""
-        frame, sensor, shot = merged.reference, self.sensor, self.shot
-        small = overview(frame.visible.numpy(), frame.visible_pattern, OVERVIEW_SIDE)
-        factors = small.shape[0] / sensor.size[0], small.shape[1] / sensor.size[1]
+    def overview(self, merged: Merged) -> np.ndarray:
+        """All of the reference frame, small. Where it clips, a bracket's shortest frame stands in."""
+
+        def small(frame: Frame) -> np.ndarray:
+            return overview(frame.visible.numpy(), frame.visible_pattern, OVERVIEW_SIDE)
+
+        image, sensor = small(merged.reference), self.sensor
+        if merged.ceiling >= MIN_BRACKET:
+            shortest = int(np.argmax(merged.gains))
+            unclipped = np.maximum(image, small(merged.used[shortest]) * np.float32(merged.gains[shortest]))
+            image = np.where(image > PARTLY_CLIPPED, unclipped, image)
         if sensor.shading:
-            sensor.shading.undo(
-                small[..., :1] if sensor.monochrome else small, *places_of(small.shape, (0, 0), factors)
-            )
+            places = places_of(image.shape, (0, 0), np.divide(image.shape[:2], sensor.size))
+            sensor.shading.undo(image[..., :1] if sensor.monochrome else image, *places)
+        return demosaic(image[..., 0].copy(), None) if sensor.monochrome else image
+
+    def metering(self, merged: Merged) -> Metering:
+        """On the whole frame, so that a crop looks as it does in the whole picture."""
+        image, sensor, shot = self.overview(merged), self.sensor, self.shot
         x, y, width, height = sensor.crop or (0, 0, *sensor.size[::-1])
         rows, columns = (
-            slice(int(start * factor), math.ceil((start + length) * factor))
-            for start, length, factor in zip((y, x), (height, width), factors)
+            slice(start * small // side, math.ceil((start + length) * small / side))
+            for start, length, small, side in zip((y, x), (height, width), image.shape, sensor.size)
         )
         light_value = math.log2(100 / shot.light) if shot.seconds and shot.f_number and shot.iso else None
-        plain = Look(colour, white, max(1, self.baseline))
-        return choose_look(plain, small, (rows, columns), read_preview(shot.path), light_value, bracket)
+        return Metering(image, (rows, columns), read_preview(shot.path), light_value)
+
+    def plain_look(self, colour: Colour, white: float) -> Look:
+        return Look(colour, white, max(1, self.baseline))
 
     def picture(self, image: np.ndarray, places: Places, look: Look, bits: int = 8) -> np.ndarray:
         ys, xs = ((along + 0.5) / side for along, side in zip(places, self.sensor.size))
@@ -162,7 +186,7 @@ class RawFinisher:
         if colour is not self.sensor.colour:
             tags = with_white_balance(tags, colour.gains)
         # No lifted shadows here: RawTherapee takes its tone curve from this preview.
-        look = self.look(merged, colour, headroom, bracket=1)
+        look = camera_look(self.plain_look(colour, headroom), self.metering(merged))
         preview = look.render(demosaic(linear_dng.preview_source(image, tags), None))
         linear_dng.write_linear_dng(file, image, storage, tags, self.exif(request), preview)
 
@@ -198,7 +222,8 @@ class RawFinisher:
 
         is_picture = request.format not in ("dng", CHALLENGE)
         if is_picture or request.preview:
-            look = self.look(merged, colour, self.widest_white(merged.ceiling), merged.longest)
+            plain = self.plain_look(colour, self.widest_white(merged.ceiling))
+            look = choose_look(plain, self.metering(merged), merged.longest, merged.bracket)
             look = replace(look, exposure=request.exposure or 1)
         preview = self.encode_preview(merged, request.scale, look) if request.preview else None
         if is_picture:

@@ -9,6 +9,7 @@ import rawpy
 from PIL.ExifTags import Base as Tag
 
 from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.formats.camera.decoder import open_frame
 from burstsr_cli.engine.formats.camera.tags import Tags, numbers
 
 CUT = "a cut RAW file: it ends before its pixels do"
@@ -67,7 +68,7 @@ def check_packed_tail(path: Path, index: int, counts: np.ndarray) -> None:
         return
     altered = path.read_bytes()[:-tail] + b"\x55" * tail
     try:
-        with rawpy.imread(io.BytesIO(altered), shot_select=index) as raw:
+        with open_frame(io.BytesIO(altered), index) as raw:
             made_of_tail = counts[raw.raw_image_visible != counts]
     except rawpy.LibRawError:  # the decoder does read there
         made_of_tail = counts[-1]
@@ -98,7 +99,7 @@ def blank_rows(counts: np.ndarray, tags: Tags, black: float, white: float) -> in
     if not len(filled):
         return 0 if clips_at_black else len(counts)
     blank = int(len(counts) - 1 - filled[-1])
-    letterboxed = filled[0] >= blank - 2  # as many at the top, give or take a Bayer block
+    letterboxed = filled[0] >= max(1, blank - 2)  # as many at the top, give or take a Bayer block
     return 0 if letterboxed or (clips_at_black and fades_out(counts[:-blank], black, white)) else blank
 
 

@@ -66,8 +66,8 @@ class Blocks:
         clipped = (np.maximum.reduce(planes)[whole] > NEARLY_CLIPPED).astype(np.uint8)
         self.usable = 1 - cv2.dilate(clipped, np.ones((7, 7), np.uint8)).astype(np.float32)
         self.usable[:2] = self.usable[:, :2] = self.usable[-2:] = self.usable[:, -2:] = 0
-        centres = (2 * self.side * (np.arange(count) + 0.5) - 0.5 for count in self.count)
-        self.terms = terms(*centres, samples.shape[:2])
+        ys, xs = (2 * self.side * (np.arange(count) + 0.5) - 0.5 for count in self.count)
+        self.terms = terms(ys, xs, samples.shape[:2])
 
     def means(self, values: np.ndarray) -> np.ndarray:
         return cv2.resize(values, self.count[::-1], interpolation=cv2.INTER_AREA)
@@ -76,7 +76,7 @@ class Blocks:
         """For each block that counts, the normal equations `matrix @ step = pull` of a better fit."""
         own, (height, width) = self.edges[colour], self.usable.shape
         # Each block is compared with green as the fit moves it, by half as many of these larger pixels.
-        flow = cv2.resize(np.float32(self.terms @ fit / 2), (width, height))
+        flow = cv2.resize((self.terms @ fit / 2).astype(np.float32), (width, height))
         flow[..., 0] += np.arange(width, dtype=np.float32)
         flow[..., 1] += np.arange(height, dtype=np.float32)[:, None]
         # Not cubic: OpenCV's kernel overstates small shifts by half.

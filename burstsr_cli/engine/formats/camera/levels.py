@@ -72,8 +72,8 @@ def linearise(counts: np.ndarray, black: Black, white: float) -> np.ndarray:
 def bright_noise(plane: np.ndarray, under: float) -> float:
     """The noise, in counts, of the smoother among the brightest blocks that stay `under` a level."""
     rows, columns = (side // NOISE_BLOCK for side in plane.shape)
-    blocks = plane[: rows * NOISE_BLOCK, : columns * NOISE_BLOCK].reshape(rows, NOISE_BLOCK, -1, NOISE_BLOCK)
-    blocks = blocks.swapaxes(1, 2).reshape(-1, NOISE_BLOCK, NOISE_BLOCK)
+    grid = plane[: rows * NOISE_BLOCK, : columns * NOISE_BLOCK].reshape(rows, NOISE_BLOCK, -1, NOISE_BLOCK)
+    blocks = grid.swapaxes(1, 2).reshape(-1, NOISE_BLOCK, NOISE_BLOCK)
     blocks = blocks[blocks.max((1, 2)) < under].astype(np.float32)
     if not len(blocks):
         return 0
@@ -104,7 +104,7 @@ def find_plateau(planes: list[np.ndarray], black: float, white: float) -> float 
     reach = PLATEAU_REACH * spread + 1
     on_it = np.count_nonzero(abs(lower - level) <= reach)
     under_it = np.count_nonzero(abs(lower - (level - 2 * reach)) < reach)
-    if on_it < max(2 * MIN_PLATEAU, PLATEAU_PILE * under_it, PLATEAU_PILE * at_white):
+    if on_it < 2 * MIN_PLATEAU or on_it < PLATEAU_PILE * np.maximum(under_it, at_white):
         return None
     if level < black + LOWEST_CEILING * (white - black):
         return None

@@ -45,7 +45,8 @@ def merged_tags(sensor: Sensor, exif: Exif, scale: int, whole: bool) -> Tags:
     The default crop and the lens corrections hold for the `whole` frame only.
     """
     texts = {code: text for code, text in exif.image.items() if isinstance(text, str)}
-    tags: Tags = {code: (TiffTags.ASCII, text) for code, text in texts.items()}
+    # Pillow has read the file's bytes as Latin-1, whatever they were.
+    tags: Tags = {code: (TiffTags.ASCII, text.encode("latin-1", "replace")) for code, text in texts.items()}
     camera = " ".join(texts[code] for code in (Tag.Make, Tag.Model) if code in texts)
     tags[Tag.UniqueCameraModel] = TiffTags.ASCII, camera or "Unknown camera"
     tags[Tag.Software] = TiffTags.ASCII, f"{MERGE_SOFTWARE} {__version__}"
@@ -110,11 +111,13 @@ def level_tags(white: int, channels: int) -> Tags:
     }
 
 
-def append_integers(file: BinaryIO, image: np.ndarray, headroom: float, white: int) -> Tags:
+def append_integers(
+    file: BinaryIO, image: np.ndarray, headroom: float, white: int, spare_rows: int = 0
+) -> Tags:
     def stored(tile: np.ndarray) -> np.ndarray:
         return to_counts(np.minimum(tile, headroom), white / headroom).reshape(tile.shape)
 
-    return tiff.append_tiles(file, image, stored) | level_tags(white, image.shape[2])
+    return tiff.append_tiles(file, image, stored, spare_rows) | level_tags(white, image.shape[2])
 
 
 def append_floats(file: BinaryIO, image: np.ndarray, headroom: float) -> Tags:
@@ -129,8 +132,7 @@ def append_floats(file: BinaryIO, image: np.ndarray, headroom: float) -> Tags:
 def append_stand_in(file: BinaryIO, image: np.ndarray, headroom: float) -> int:
     """The floats once more as integers, in a raw preview, for editors that would show them black."""
     height, width = image.shape[:2]
-    taller = np.pad(image, ((0, SPARE_ROWS), (0, 0), (0, 0)), "edge")
-    tags = append_integers(file, taller, headroom, FLOAT_WHITE) | {
+    tags = append_integers(file, image, headroom, FLOAT_WHITE, SPARE_ROWS) | {
         Tag.NewSubfileType: (TiffTags.LONG, REDUCED),
         Tag.ActiveArea: (TiffTags.LONG, (0, 0, height, width)),
     }

@@ -34,6 +34,7 @@ MOST_DIMMING = 0.5  # of a bright frame; phones put middle grey twice as high as
 BRIGHT, BRIGHT_AT = 97, 0.6  # this percentile is lifted no further than here, short of the curve's shoulder
 
 # Brackets
+MEDIAN = 50
 MIN_BRACKET = 1.8  # longest over shortest frame; less is flicker
 SHADOWS, SHADOWS_UNDER_GREY = 10, 4  # this percentile is lifted to so many times under the median's goal
 HIGHLIGHTS, HIGHLIGHTS_AT = 99.8, 0.5  # this one is not lifted locally, and as a whole only up to here
@@ -49,6 +50,16 @@ FITTING_SIDE, FITTING_ROUNDS = 160, 3
 
 
 @dataclass(frozen=True)
+class Metering:
+    """What is known of a whole frame."""
+
+    overview: np.ndarray  # small camera RGB
+    shown: tuple[slice, slice]  # the part of it that the camera's preview has
+    preview: np.ndarray | None  # 8-bit sRGB
+    light_value: float | None  # the exposure's EV at ISO 100
+
+
+@dataclass(frozen=True)
 class Look:
     """From linear camera RGB, which clips at `white`, to sRGB."""
 
@@ -58,6 +69,10 @@ class Look:
     tones: np.ndarray = field(default_factory=TONES.copy)  # what becomes of `TONES`
     lift: Lift | None = None
     exposure: float = 1  # the user's gain, on top of the automatic one
+
+    def linear(self, image: np.ndarray) -> np.ndarray:
+        """Camera RGB as linear sRGB that is 1 at `white`."""
+        return self.colour.apply(image / np.float32(self.white))
 
     def shown(self, linear: np.ndarray) -> np.ndarray:
         """sRGB values from 0 to 1, for linear ones that are 1 at `white`."""
@@ -70,7 +85,7 @@ class Look:
         self, image: np.ndarray, bits: int = 8, places: tuple[np.ndarray, np.ndarray] | None = None
     ) -> np.ndarray:
         """The picture of `image` (H, W, 3), whose rows and columns lie at these shares of the frame."""
-        curve = np.float32(self.shown(np.linspace(0, 1, CURVE_STEPS)) * (2**bits - 1) + 0.5)
+        curve = (self.shown(np.linspace(0, 1, CURVE_STEPS)) * (2**bits - 1) + 0.5).astype(np.float32)
 
         def tone(linear: np.ndarray, rows: slice) -> np.ndarray:
             if self.lift and places:
@@ -174,57 +189,57 @@ def metered_gain(luminance: np.ndarray, light_value: float | None, baseline: flo
     )
 
 
-def with_lift(
-    plain: Look, camera: Look, luminance: np.ndarray, light_value: float | None, bracket: float
-) -> Look:
-    """The look of a bracket whose longest frame is `bracket` times as bright as the one measured here.
+def camera_look(plain: Look, metering: Metering) -> Look:
+    """The look of the one frame. `plain` has its colours, its white, and the gain that its file asks for."""
+    linear = plain.linear(metering.overview)
+    if metering.preview is not None and (view := same_view(linear[metering.shown], metering.preview)):
+        return like_preview(plain, *view)
+    return replace(
+        plain, gain=metered_gain(linear @ LUMINANCE * plain.white, metering.light_value, plain.gain)
+    )
 
-    That frame's own look, `camera`, stays unless most of the scene is dark in it.
+
+def with_lift(look: Look, logs: np.ndarray, goals: dict[float, float]) -> Look:
+    """Lifts percentiles of the frame's `logs` to their `goals`, all in stops from the look's white.
+
+    The highlights stay as they are, unless that would flatten the picture too much.
     """
-    logs = stops(luminance)
-    dark, median, bright = np.percentile(logs, (SHADOWS, 50, HIGHLIGHTS)) + math.log2(plain.white)
-    longest = None if light_value is None else light_value - math.log2(bracket)
-    goal = math.log2(min(MIDDLE_GREY, max(2**median * bracket, median_goal(2**median * bracket, longest))))
-    overall = max(math.log2(MOST_DIMMING), min(goal - median, math.log2(HIGHLIGHTS_AT) - bright))
-    look = camera if goal - median < 1 else replace(plain, gain=2**overall)
-
-    # How much of the light's steps must go, for the shadows and for the median to reach their goals.
     field = flattening(logs)
     by_brightness = field.ravel()[np.argsort(logs, None)]
 
-    def gain_at(percentile: float) -> float:
-        start, end = (int(np.clip(percentile + side, 0, 100) / 100 * logs.size) for side in (-0.2, 0.2))
-        return float(np.mean(by_brightness[min(start, end - 1) : end]))
+    def field_at(percentile: float) -> float:
+        start, end = (round(np.clip(percentile + side, 0, 100) / 100 * logs.size) for side in (-0.2, 0.2))
+        return float(np.mean(by_brightness[max(0, min(start, end - 1)) : max(1, end)]))
 
-    anchor, given = gain_at(HIGHLIGHTS), math.log2(look.gain)
-    needs = {
-        SHADOWS: min(goal - math.log2(SHADOWS_UNDER_GREY) - dark, math.log2(bracket) + 1),
-        50: goal - median,
-    }
-    shares = [(need - given) / max(gain_at(percentile) - anchor, 1) for percentile, need in needs.items()]
-    share = float(np.clip(max(shares), 0, MOST_FLATTENING))
-    # What is still missing, the shadows and the highlights pay for in halves.
-    left_over = max(0, needs[50] - given - share * (gain_at(50) - anchor)) if look is not camera else 0
-    lift = Lift.fit(logs, share * (field - anchor)) if share else None
-    return replace(look, gain=look.gain * 2 ** (left_over / 2), lift=lift)
+    anchor, given = field_at(HIGHLIGHTS), math.log2(look.gain)
+    needs = {at: goal - float(np.percentile(logs, at)) - given for at, goal in goals.items()}
+    offers = {at: max(1, field_at(at) - anchor) for at in goals}
+    share = float(np.clip(max(needs[at] / offers[at] for at in goals), 0, MOST_FLATTENING))
+    if not share:
+        return look
+    # For what the median still lacks, the shadows and the highlights pay in halves.
+    missing = max(0, needs[MEDIAN] - share * offers[MEDIAN])
+    return replace(look, gain=look.gain * 2 ** (missing / 2), lift=Lift.fit(logs, share * (field - anchor)))
 
 
-def choose_look(
-    plain: Look,
-    overview: np.ndarray,
-    shown: tuple[slice, slice],
-    preview: np.ndarray | None,
-    light_value: float | None,
-    bracket: float,
-) -> Look:
-    """The look for a frame, from an `overview` of all of it in camera RGB.
+def choose_look(plain: Look, metering: Metering, longest: float, bracket: float) -> Look:
+    """The look of a merge. Its brightest frame has `longest` times the light of the one that was metered,
+    and `bracket` times that of the darkest.
 
-    `plain` has the gain that the file asks for. The camera's `preview` has the part that is `shown`.
+    A bracket's shadows are lifted. The frame's own look stays, unless most of the scene is dark in it, or
+    the other frames have brought highlights that it lacks.
     """
-    linear = plain.colour.apply(overview / np.float32(plain.white))
-    luminance = linear @ LUMINANCE
-    if preview is not None and (view := same_view(linear[shown], preview)):
-        look = like_preview(plain, *view)
-    else:
-        look = replace(plain, gain=metered_gain(luminance * plain.white, light_value, plain.gain))
-    return with_lift(plain, look, luminance, light_value, bracket) if bracket >= MIN_BRACKET else look
+    look = camera_look(plain, metering)
+    if bracket < MIN_BRACKET:
+        return look
+    logs, white = stops(plain.linear(metering.overview) @ LUMINANCE), math.log2(plain.white)
+    dark, median, bright = np.percentile(logs, (SHADOWS, MEDIAN, HIGHLIGHTS)).tolist()
+    as_shot = 2 ** (median + white) * longest  # the median of the brightest frame
+    light_value = None if metering.light_value is None else metering.light_value - math.log2(longest)
+    goal = math.log2(min(MIDDLE_GREY, max(as_shot, median_goal(as_shot, light_value)))) - white
+    shortest = longest / bracket
+    if goal - median > 1 or shortest < 1 / MIN_BRACKET:
+        overall = min(goal - median, math.log2(HIGHLIGHTS_AT) - white - bright)
+        look = replace(plain, gain=max(2**overall, MOST_DIMMING * shortest))
+    shadows = min(goal - math.log2(SHADOWS_UNDER_GREY), dark + math.log2(longest) + 1)
+    return with_lift(look, logs, {SHADOWS: shadows, MEDIAN: goal})

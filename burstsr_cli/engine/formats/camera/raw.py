@@ -13,6 +13,7 @@ from PIL.ExifTags import Base as Tag
 
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera import damage, levels, matrices, opcodes, patterns
+from burstsr_cli.engine.formats.camera.decoder import open_frame
 from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ, Colour, upright
 from burstsr_cli.engine.formats.camera.shading import Shading
 from burstsr_cli.engine.formats.camera.tags import (
@@ -45,7 +46,7 @@ def open_raw(path: Path, index: int = 0) -> Iterator[rawpy.RawPy]:
     if not 0 < (size := path.stat().st_size) <= MAX_RAW_BYTES:
         raise FileError(path, "larger than the limit of 1 GB" if size else "the file is empty")
     try:
-        with path.open("rb") as file, rawpy.imread(file, shot_select=index) as raw:
+        with path.open("rb") as file, open_frame(file, index) as raw:
             check_size(path, raw.sizes.raw_width, raw.sizes.raw_height)
             yield raw
     except (rawpy.LibRawError, NotImplementedError) as error:

@@ -7,8 +7,6 @@ import numpy as np
 
 from burstsr_cli.engine.formats.camera.opcodes import GainMap
 
-ROWS_AT_ONCE = 256
-
 
 @dataclass(frozen=True)
 class Shading:
@@ -45,11 +43,9 @@ class Shading:
 
     def undo(self, image: np.ndarray, ys: np.ndarray, xs: np.ndarray) -> None:
         """In place, in (H, W, 3) RGB or (H, W) grey whose rows and columns lie at `ys` and `xs`."""
-        for top in range(0, len(image), ROWS_AT_ONCE):
-            rows = slice(top, top + ROWS_AT_ONCE)
-            planes = np.atleast_3d(image[rows])
-            for colour in range(planes.shape[2]):
-                planes[..., colour] *= self.of_colour(colour, ys[rows], xs)
+        planes = np.atleast_3d(image)
+        for colour in range(planes.shape[2]):
+            planes[..., colour] *= self.of_colour(colour, ys, xs)
 
     def even_out(self, mosaic: np.ndarray) -> None:
         """Make samples of one colour agree where their maps differ, as a Bayer mosaic's two greens may."""

@@ -74,21 +74,27 @@ def tile_side(side: int) -> int:
 def encode_tile(tile: np.ndarray) -> bytes:
     """The lossless compression that DNG has for this type of sample."""
     if tile.dtype.kind == "f":
-        return zlib.compress(imagecodecs.floatpred_encode(tile, axis=1), DEFLATE_LEVEL)
+        return zlib.compress(imagecodecs.floatpred_encode(tile, axis=1).tobytes(), DEFLATE_LEVEL)
     return bytes(imagecodecs.jpeg8_encode(tile, lossless=True, predictor=FROM_THE_LEFT, bitspersample=16))
 
 
-def append_tiles(file: BinaryIO, pixels: np.ndarray, stored: Callable[[np.ndarray], np.ndarray]) -> Tags:
-    """Compresses the (H, W, channels) `pixels`, each tile as `stored` converts it. Returns their tags."""
-    height, width = map(tile_side, pixels.shape[:2])
+def append_tiles(
+    file: BinaryIO, pixels: np.ndarray, stored: Callable[[np.ndarray], np.ndarray], spare_rows: int = 0
+) -> Tags:
+    """Compresses the (H, W, channels) `pixels`, each tile as `stored` converts it. Returns their tags.
+
+    The `spare_rows` below them are black.
+    """
+    shape = len(pixels) + spare_rows, *pixels.shape[1:]
+    height, width = map(tile_side, shape[:2])
 
     def encoded(corner: tuple[int, int]) -> bytes:
         tile = stored(pixels[corner[0] : corner[0] + height, corner[1] : corner[1] + width])
         return encode_tile(np.pad(tile, ((0, height - tile.shape[0]), (0, width - tile.shape[1]), (0, 0))))
 
-    corners = [(y, x) for y in range(0, pixels.shape[0], height) for x in range(0, pixels.shape[1], width)]
+    corners = [(y, x) for y in range(0, shape[0], height) for x in range(0, pixels.shape[1], width)]
     offsets, sizes = zip(*((append(file, tile), len(tile)) for tile in thread_map(encoded, corners)))
-    tags = pixel_tags(pixels.shape, 16, JPEG) | {
+    tags = pixel_tags(shape, 16, JPEG) | {
         Tag.TileLength: (TiffTags.LONG, height),
         Tag.TileWidth: (TiffTags.LONG, width),
         Tag.TileOffsets: (TiffTags.LONG, offsets),
