@@ -42,7 +42,7 @@ def best_cells(
 def in_units(value: float | None, unit: float) -> str:
     if value is None:
         return UNKNOWN
-    return f"{value / unit:.0f}" if value >= 100 * unit else f"{value / unit:.3g}".replace("e-0", "e-")
+    return f"{value / unit:.0f}" if value >= 100 * unit else f"{value / unit:.3g}"
 
 
 def cost_cells(cost: Cost) -> list[str]:
@@ -58,7 +58,8 @@ def about_time(standings: Standings) -> str:
 
 def main_table(standings: Standings) -> Table:
     sheet, methods, reference = standings.sheet, standings.methods, standings.reference
-    caption = f"Means over {len(sheet.images)} images, measured in {sheet.space}."
+    count = len(sheet.images)
+    caption = f"Means over {count} image{'' if count == 1 else 's'}, measured in {sheet.space}."
     header = ["Method", *(column.heading for column in sheet.columns)]
     rows = [[method.name, *sheet.formatted(method.sheet.means)] for method in methods]
     best = set()
