@@ -70,6 +70,13 @@ def cases(folder):
     sets = {count: copies(challenge, count) for count in (30, 300)}
     for count, (predictions, bursts) in sets.items():
         yield "score", f"{count} bursts", ["score", predictions, bursts]
+    for count, (predictions, bursts) in sets.items():
+        rivals = [shutil.copytree(predictions, f"{predictions}-{name}") for name in "ab"]
+        yield (
+            "score --table",
+            f"3 methods, {count} bursts",
+            ["score", predictions, *rivals, bursts, "--table", "latex"],
+        )
     for count in (3, 30):
         yield (
             "score --track real",

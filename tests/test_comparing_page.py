@@ -44,7 +44,9 @@ def test_the_page_gives_a_table_of_three_methods(cli, tmp_path, monkeypatch):
 
     lines = Path("table.tex").read_text().splitlines()
     assert (lines[0], lines[-1]) == (r"\begin{table*}", r"\end{table*}")
-    header, *rows = ([cell.strip() for cell in line[:-2].split("&")] for line in lines if line.endswith(r"\\"))
+    header, *rows = (
+        [cell.strip() for cell in line[:-2].split("&")] for line in lines if line.endswith(r"\\")
+    )
     table = {row[0]: dict(zip(header, row, strict=True)) for row in rows}
     assert list(table) == ["Bilinear", "Ours", "Ours, 4 frames", "Average"]
     assert (table["Ours"]["Params (M)"], table["Average"]["Params (M)"]) == ("6.62", "0.113")
