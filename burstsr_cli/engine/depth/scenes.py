@@ -35,6 +35,7 @@ def cross(shape: Shape, origin: np.ndarray, rays: np.ndarray) -> tuple[np.ndarra
     """
     count = ROUND_AXES[shape]
     start = origin[:, None, None]
+    rays = np.where(rays == 0, 1e-9, rays)  # one along a face would enter at infinity less infinity
     with np.errstate(divide="ignore", invalid="ignore"):
         middle, half = -start[count:] / rays[count:], 1 / np.abs(rays[count:])
         if count:

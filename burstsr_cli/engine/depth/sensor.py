@@ -87,9 +87,9 @@ class Sensor:
     def add_specks(self, depth: np.ndarray, rng: np.random.Generator) -> None:
         """False matches: a few pixels together at one wrong depth."""
         for _ in range(rng.poisson(self.specks * depth.size)):
-            (top, left), (height, width) = rng.integers(depth.shape), rng.integers(1, 4, 2)
+            (top, left), (height, width) = rng.integers(depth.shape), rng.choice([1, 2, 2, 3, 3, 3], 2)
             patch = depth[top : top + height, left : left + width]
-            covered = rng.random(patch.shape) < rng.choice([0.7, 1])
+            covered = rng.random(patch.shape) < rng.choice([0.7, 1, 1])
             patch[covered] *= np.exp(rng.choice([-1, 1]) * log_uniform(rng, 0.02, 0.8))
 
     def shift(self, depth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -179,7 +179,7 @@ def draw_sensor(rng: np.random.Generator, distance: float) -> Sensor:
         dropouts=sometimes(0.3, 0.003, 0.15),
         spikes=sometimes(0.12, 0.0005, 0.02),
         specks=sometimes(0.3, 0.0002, 0.004),
-        rims=sometimes(0.22, 0.4, 1),
-        rim_scatter=sometimes(0.7, 0.02, 0.5),
+        rims=sometimes(0.25, 0.4, 1),
+        rim_scatter=sometimes(0.55, 0.02, 0.5),
     )
     return as_stereo(sensor, rng, distance) if rng.random() < 0.35 else sensor
