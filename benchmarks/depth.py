@@ -1,9 +1,11 @@
 """Depth denoising against tuned classical filters, on real Kinect frames, and against the clock.
 
-python benchmarks/depth.py table [MODEL...] | sensors | kinect | speed
+python benchmarks/depth.py table [MODEL...] | sensors [NAME...] | validation MODEL...
+python benchmarks/depth.py faults [MODEL] | sparse_maps | kinect | speed
 """
 
 import sys
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -15,9 +17,9 @@ from skimage.restoration import denoise_tv_chambolle
 from yardsticks import EARLIER, earlier_seconds, seconds
 
 from burstsr_cli.engine.depth.denoising import denoise
-from burstsr_cli.engine.depth.scenes import render_scene
+from burstsr_cli.engine.depth.scenes import draw_scene, draw_wire, render_scene
 from burstsr_cli.engine.depth.scoring import depth_errors
-from burstsr_cli.engine.depth.sensor import Sensor
+from burstsr_cli.engine.depth.sensor import Sensor, draw_sensor
 from burstsr_cli.engine.formats.depth import in_metres, read_depth
 
 SENSORS = {
@@ -27,6 +29,10 @@ SENSORS = {
     "Kinect, grainy": Sensor(grain=1.5, jitter_grain=1.5),
     "Kinect, 4x the noise": Sensor(noise=0.006, jitter=1),
     "even 10 mm noise": Sensor(noise=0.01, growth=0, step=0, jitter=0),
+    "stereo": Sensor(noise=0.004, grain=4, step=0, jitter=0),
+    "stereo, quantised, wobbling": Sensor(
+        noise=0.003, grain=4, white=0.1, step=0.0015, jitter=1, jitter_grain=3
+    ),
 }
 PATCH = 48
 
@@ -59,6 +65,10 @@ BASELINES = {
         bilateral,
         list(product([0, 1], [0.015, 0.03, 0.06, 0.12, 0.25, 0.6, 2], [0.7, 1.3, 2.2, 3.5, 5.5])),
     ),
+    "wide bilateral": (
+        bilateral,
+        list(product([0, 1], [0.06, 0.12, 0.25, 0.6], [5.5, 9, 14])),
+    ),  # for blotches
     "median": (ndimage.median_filter, [(3,), (5,), (7,), (9,)]),
     "total variation": (denoise_tv_chambolle, [(weight,) for weight in (0.01, 0.02, 0.04, 0.08, 0.16, 0.32)]),
 }
@@ -78,20 +88,73 @@ def tuned(name, noisy, truths):
 
 def table(*models):
     noisy, truths = simulate(Sensor())
-    rows = {"noisy": errors(noisy, truths)} | {name: tuned(name, noisy, truths) for name in BASELINES}
+    rows = {"noisy": errors(noisy, truths)} | {
+        name: tuned(name, noisy, truths) for name in BASELINES if "wide" not in name
+    }
     for model in "depth-experts", *models:
         rows[model] = errors([denoise(image, model=model) for image in noisy], truths)
     for name, row in rows.items():
         print("| {} | {:.2f} | {:.1f} | {:.2f} |".format(name, *row))
 
 
-def sensors():
-    for name, sensor in SENSORS.items():
+def sensors(*names):
+    for name in names or SENSORS:
+        sensor = SENSORS[name]
         noisy, truths = simulate(sensor)
-        rows = [errors(noisy, truths), tuned("bilateral", noisy, truths)]
+        rows = [
+            errors(noisy, truths),
+            tuned("wide bilateral" if sensor.grain > 2 else "bilateral", noisy, truths),
+        ]
         rows += [errors([denoise(x, keep_outlines=keep) for x in noisy], truths) for keep in (False, True)]
         print(f"| {name} |", *(f"{mean:.2f} / {rmse:.1f} |" for mean, rmse, _ in rows))
     print("clean input moves by {:.3f} mm, RMSE {:.2f}".format(*errors(map(denoise, truths), truths)))
+
+
+def validation(*models):
+    """The share of the error that each model leaves, on generated scenes that no training run draws."""
+    shares = []
+    for seed in range(60):
+        rng = np.random.default_rng([2024, seed])
+        truth = draw_scene(rng, 200, 264)
+        sensor = draw_sensor(rng, np.median(truth))
+        noisy = sensor.read(truth, rng)
+        if sensor.noise:
+            results = [errors([denoise(noisy, model=model)], [truth])[:2] for model in models]
+            shares.append(np.divide(results, errors([noisy], [truth])[:2]))
+    for model, own in zip(models, np.swapaxes(shares, 0, 1)):
+        wins = np.sum(own[:, 0] == np.min(shares, 1)[:, 0])
+        print("| {} | {:.3f} | {:.3f} |".format(model, *own.mean(0)), f"{wins} of {len(own)} |")
+
+
+def faults(model=None):
+    """On generated rooms with wires: what is left of specks and flying pixels, and of the wires."""
+    counts = {}
+    for seed, jitter in product(range(8), (0, 0.5)):
+        rng = np.random.default_rng([2025, seed])
+        room = render_scene(rng, 200, 264)
+        truth = room.copy()
+        for _ in range(3):
+            draw_wire(rng, truth)
+        camera = Sensor(jitter=jitter, holes=0, shadow=0)
+        specked, rimmed = truth.copy(), replace(camera, rims=1, rim_scatter=0.2).add_rims(truth, rng)
+        replace(camera, specks=0.002).add_specks(specked, rng)
+        for name, seen, without in (
+            ("specks", specked, truth),
+            ("rims", rimmed, truth),
+            ("wires", truth, room),
+        ):
+            result, gap = denoise(camera.read(seen, rng), model=model), np.abs(seen - without)
+            stays = (np.abs(result - seen) < gap / 3)[gap > 0.05 * truth]
+            counts.setdefault((name, jitter), []).extend(stays)
+    for (name, jitter), stays in counts.items():
+        print(f"{name}, {jitter} px of jitter: {np.mean(stays):.1%} of {len(stays)} pixels stay")
+
+
+def sparse_maps():
+    noisy, truths = simulate(Sensor(jitter=0))
+    sparse = [image * (np.random.default_rng(0).random(image.shape) < 0.05) for image in noisy]
+    for name, maps in ("before", sparse), ("after", map(denoise, sparse)):
+        print("5% of the readings, {}: {:.2f} / {:.1f}".format(name, *errors(maps, truths)))
 
 
 def plane_residual(patch):
@@ -151,7 +214,12 @@ def cases(folder):
         )
     for image in frame, np.tile(frame, (3, 4))[:, :2136]:
         yield "denoise()", f"{image.shape[1]} x {len(image)}", partial(denoise, image)
+    for image in frame, np.tile(frame, (3, 4))[:, :2136]:
+        sparse = image * (np.random.default_rng(0).random(image.shape) < 0.05)
+        yield "denoise(), 5% readings", f"{image.shape[1]} x {len(image)}", partial(denoise, sparse)
 
 
 if __name__ == "__main__":
-    {"table": table, "sensors": sensors, "kinect": kinect, "speed": speed}[sys.argv[1]](*sys.argv[2:])
+    {job.__name__: job for job in (table, sensors, validation, faults, sparse_maps, kinect, speed)}[
+        sys.argv[1]
+    ](*sys.argv[2:])
