@@ -36,6 +36,11 @@ def test_other_patterns_merge_to_a_dng(merged, tmp_path, order):
     assert psnr(merged(folder, "--preview")[0], TRUTH) > psnr(bayer, TRUTH) - 1.5
 
 
+def test_an_unknown_pattern_is_refused(cli, tmp_path):
+    source = write(tmp_path / "in.dng", counts_of(FRAMES[0, ..., 1]), "RGBG")
+    assert "colour pattern" in cli("infer", source, "--out", tmp_path / "a.dng", code=1).err
+
+
 def test_a_linear_dng_merges_as_its_mosaic_does(merged, tmp_path):
     mosaics = seen_through(pattern := pattern_of("GRBG"), FRAMES)
     expected, _ = merged(write_all(tmp_path / "mosaics", mosaics, order="GRBG"))

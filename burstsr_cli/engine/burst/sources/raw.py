@@ -15,6 +15,7 @@ from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera.damage import ENDS_IN_ZEROS, damaged_by_rows
 from burstsr_cli.engine.formats.camera.exif import Shot
 from burstsr_cli.engine.formats.camera.grouping import CameraBurst
+from burstsr_cli.engine.formats.camera.patterns import is_known
 from burstsr_cli.engine.formats.camera.phases import find_pattern
 from burstsr_cli.engine.formats.camera.raw import read_raw
 from burstsr_cli.engine.formats.camera.tags import CFA_PATTERN, count_frames, read_dng_tags
@@ -41,6 +42,8 @@ def read_frame(exposure: Exposure, former: np.ndarray | None = None) -> tuple[Fr
     """A demosaicked frame is cut down to the `former` pattern of its samples, if that is known."""
     shot = exposure.shot
     samples, sensor = read_raw(shot.path, exposure.number or 0)
+    if sensor.pattern is not None and not is_known(sensor.pattern):
+        raise FileError(shot.path, "its colour pattern is none of Bayer, Quad Bayer and X-Trans")
     pattern = former if samples.ndim == 3 else sensor.pattern
     developed = samples.ndim == 3 and former is None
     return make_frame(exposure.name, samples, pattern, shot.light, developed), RawFinisher(shot, sensor)

@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from burstsr_cli.engine.formats.camera.mosaics import RGGB
+
 MEND_REACH = 6  # px: how far a bad pixel looks for good ones, which covers a band of 10 bad columns
 MEND_NEIGHBOURS = 4  # so that a pixel is mended from all sides
 
@@ -18,6 +20,17 @@ def smallest_tile(pattern: np.ndarray) -> np.ndarray:
 
 def is_bayer(pattern: np.ndarray) -> bool:
     return pattern.shape == (2, 2) and any(list(np.diag(side)) == [1, 1] for side in (pattern, pattern[::-1]))
+
+
+def is_known(pattern: np.ndarray) -> bool:
+    """Whether it is Bayer, Quad Bayer or X-Trans, in any phase."""
+    if len(pattern) == 4:
+        shifted = (np.roll(pattern, shift, (0, 1)) for shift in np.ndindex(4, 4))
+        return any(np.array_equal(each, RGGB.repeat(2, 0).repeat(2, 1)) for each in shifted)
+    if len(pattern) == 6:  # it has red and blue in every row and every column, twice or once
+        counts = [(pattern == colour).sum(axis) for colour in (0, 2) for axis in (0, 1)]
+        return all(sorted(count) == [1, 1, 1, 1, 2, 2] for count in counts)
+    return is_bayer(pattern)
 
 
 def colours_of(pattern: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
