@@ -3,6 +3,7 @@
 import csv
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ MAX_LINE = 2000  # characters
 FILLER = " \t\N{NO-BREAK SPACE},;|\"'\u201c\u201d\u2018\u2019"  # what separates and quotes names
 # A name ends with its extension, so it may hold spaces whether it is quoted or not.
 SUFFIX = "|".join(map(re.escape, sorted(DEPTH_SUFFIXES)))
-NAME = re.compile(f"(.+?(?:{SUFFIX}))(?:[{FILLER}]++|$)", re.IGNORECASE)
+NAME_END = re.compile(f"({SUFFIX})(?:[{FILLER}]++|$)", re.IGNORECASE)
 CLEAN_NAMES = ("clean", "gt", "truth")  # for a column or a folder
 
 
@@ -32,6 +33,8 @@ class Header:
 
     @classmethod
     def read(cls, line: str) -> "Header | None":
+        if re.search(r"\w\.\w", line):  # files of another kind, in folders called noisy and clean
+            return None
         delimiter = next((mark for mark in "\t;|," if mark in line), " ")
         columns = [set(re.findall("[a-z]+", cell.lower())) for cell in split(line, delimiter)]
         noisy = [index for index, words in enumerate(columns) if "noisy" in words]
@@ -42,10 +45,17 @@ class Header:
         """The noisy and the clean one, of all the names of maps on a line."""
         cells = split(line, self.delimiter)
         picked = [cells[column] for column in (self.noisy, self.clean) if column < len(cells)]
-        if len(cells) > 2 and len(picked) == 2 and all(map(NAME.fullmatch, picked)):
+        if len(cells) > 2 and len(picked) == 2 and all(map(names_on, picked)):
             return picked
         # The columns do not line up: names hold spaces, or the header was a title that names both kinds.
         return names[1::-1] if (self.clean, self.noisy) == (0, 1) else names[:2]
+
+
+def names_on(line: str) -> list[str]:
+    """The line up to each map's extension, less a comment at its end."""
+    parts = NAME_END.split(line)
+    names = [stem + suffix for stem, suffix in zip(parts[::2], parts[1::2])]
+    return list(takewhile(lambda name: not name.startswith("# "), names))
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -57,10 +67,12 @@ def split(line: str, delimiter: str) -> list[str]:
 def find_named(folder: Path, text: str) -> Path:
     """The file that `text` names. Other columns, such as a row number, may stand in front of the name."""
     text = text.replace("\\", "/")
-    # A space within a folder's name or after it is part of the name; the other marks always end a column.
-    gaps = re.finditer(f"[{FILLER}]+", text)
-    starts = [0, *(gap.end() for gap in gaps if gap[0].strip(" ") or "/" not in text[: gap.start()])]
-    files = [folder / text[start:] for start in starts]
+    files = [folder / text]
+    for gap in re.finditer(f"[{FILLER}]+", text):
+        before, after = text[: gap.start()], text[gap.end() :]
+        # A mere space may be part of the name, unless a number precedes it or the name's folders follow it.
+        if gap[0].strip(" ") or before.isdigit() or ("/" in after and "/" not in before):
+            files.append(folder / after)
     return next((file for file in files if file.is_file()), files[0])
 
 
@@ -76,7 +88,7 @@ def read_pair_list(path: Path) -> list[Pair]:
             raise FileError(path, f"line {number} is longer than {MAX_LINE} characters")
         if line.endswith(".t7"):
             raise FileError(path, "lists Torch7 files; convert them to .npy as docs/depth.md shows")
-        names = NAME.findall(line)
+        names = names_on(line)
         if len(names) >= 2:
             noisy, clean = (find_named(path.parent, name) for name in header.pick(whole_line, names))
             for file in noisy, clean:
