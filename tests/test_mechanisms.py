@@ -135,7 +135,7 @@ def usable_samples(mosaics):
     """How many samples of the second frame reach the network, whose own distrust would hide wrong ones."""
     frames = [make_frame(str(k), mosaic) for k, mosaic in enumerate(mosaics)]
     burst, _ = align_frames(frames, 0, CPU, QUIET)
-    return int(cut(burst, Box(0, 0, *frames[0].mosaic.shape), CPU).usable[0, 1].sum())
+    return int(cut(burst, Box(0, 0, *frames[0].mosaic.shape), CPU).usable[0, 1].count_nonzero())
 
 
 def test_a_moved_frame_s_mirrored_border_is_not_merged():

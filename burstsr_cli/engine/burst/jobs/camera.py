@@ -12,13 +12,13 @@ import numpy as np
 
 from burstsr_cli.engine.burst.jobs.job import MergeJob, Plan
 from burstsr_cli.engine.burst.jobs.limits import check_size
+from burstsr_cli.engine.burst.merge.aligned_burst import AlignedBurst
 from burstsr_cli.engine.burst.merge.boxes import Box
 from burstsr_cli.engine.burst.merge.frames import Frame
 from burstsr_cli.engine.burst.merge.fringes import find_fringes
 from burstsr_cli.engine.burst.merge.handheld import HANDHELD_SCALE
 from burstsr_cli.engine.burst.merge.selection import align_frames
 from burstsr_cli.engine.burst.merge.tiles import merge_image
-from burstsr_cli.engine.burst.merge.windows import AlignedBurst
 from burstsr_cli.engine.burst.sources.grain import add_grain
 from burstsr_cli.engine.burst.sources.source import Finisher, Merged, Source
 from burstsr_cli.engine.errors import BurstsrError, FileError, UsageError
@@ -94,12 +94,13 @@ class CameraJob(MergeJob[Source]):
             with naming(source, UsageError):
                 region = region_of(options.crop, region, finisher.orientation)
 
+        gains = list(aligned.all_gains.values())
         if not options.keep_fringes and finisher.may_have_fringes(request):
-            aligned = replace(aligned, fringes=find_fringes(used, aligned.gains))
+            aligned = replace(aligned, fringes=find_fringes(used, gains))
         image = merge_image(plan.merger, aligned, plan.scale, reporter, region=region).numpy()
         if options.soften:
             cv2.GaussianBlur(image, (0, 0), options.soften, dst=image)
-        merged = Merged(image, used, aligned.gains, region)
+        merged = Merged(image, used, gains, region, aligned.ceiling, aligned.fallback(region))
         if aligned.fringes:
             merged.findings.append(f"colour fringes of {aligned.fringes.width:.1f} px removed")
         if options.grain:

@@ -12,8 +12,8 @@ from burstsr_cli.engine.runtime.parallel import cores
 
 MAX_TIFF_BYTES = 2**32 - 2**24  # of a DNG too: offsets have 32 bits, and the tags need room
 # Memory, in bytes a pixel
-FRAME_BYTES = 2.2  # float16, and its flow
-ALIGNING_BYTES = 40  # for each core
+FRAME_BYTES = 3  # float16, and its fields of motion and light
+ALIGNING_BYTES = 50  # for each core
 OUTPUT_BYTES = {
     "dng": 18,
     "tif": 30,

@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from burstsr_cli.engine.burst.merge.aligned_burst import AlignedBurst
 from burstsr_cli.engine.burst.merge.boxes import Box
 from burstsr_cli.engine.burst.merge.frames import Frame
 from burstsr_cli.engine.burst.merge.tiles import MAX_TILE, tile_side
-from burstsr_cli.engine.burst.merge.windows import AlignedBurst
 from burstsr_cli.engine.burst.model.network import BurstNet
 from burstsr_cli.engine.burst.motion.affine import affine_motion, basis_of, moved_samples, realign
 from burstsr_cli.engine.burst.motion.periodic import is_doubtful, untangle

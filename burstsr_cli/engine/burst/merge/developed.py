@@ -63,7 +63,10 @@ def merge_developed(
     whole = [to_depth(pixels, 16) if pixels.dtype.kind == "f" else pixels for pixels in pictures]
     frames = {maker.make(f"frame {index}", pixels): pixels for index, pixels in enumerate(whole)}
     burst, used = align_frames(list(frames), reference, merger.device, reporter)
-    image, gain = merge_image(merger, burst, scale, reporter).numpy(), usual_gain(burst.gains)
+    image, gain = (
+        merge_image(merger, burst, scale, reporter).numpy(),
+        usual_gain(list(burst.all_gains.values())),
+    )
     if gain == 1 and not used[0].grey:
         hold_colours(image, frames[used[0]], to_light)
     picture = develop(image, Colour(), gain, bits=16)

@@ -12,6 +12,7 @@ PEAK_AT = 0.09  # the brightest sample; a sharp star's own peak is several times
 PATCH = 8  # pixels a side: a lamp fills a patch, and a star or a hot pixel is lost in it
 SHADOWS = 0.2  # their quantile among the patches
 SHADOWS_AT = 0.01  # times the brightest patch
+LEAST_SHADOWS = 0.002  # a sky that is shown darker gets coloured rings round its stars
 BLACK_PATCH, BLACK_PEAK = 1e-4, 0.004  # floors that keep the gain of a black frame finite
 DEVELOPED_GAIN = 0.35  # for a picture that reaches white: their model was trained so
 DEVELOPED_PEAK = 0.35  # the darkest pictures that it has met
@@ -25,5 +26,5 @@ def network_exposure(reference: Frame) -> float:
         return DEVELOPED_GAIN * max(1, DEVELOPED_PEAK / peak)
     patches = F.avg_pool2d(mosaic, PATCH).flatten().clamp_(min=BLACK_PATCH)
     shadows = patches.kthvalue(1 + int(SHADOWS * len(patches))).values
-    for_shadows = SHADOWS_AT * float(patches.max() / shadows)
+    for_shadows = max(SHADOWS_AT * float(patches.max()), LEAST_SHADOWS) / float(shadows)
     return max(PEAK_AT / peak, min(for_shadows, 1 / peak))

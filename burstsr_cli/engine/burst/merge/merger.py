@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from burstsr_cli.engine.burst.merge.aligned_burst import AlignedBurst
 from burstsr_cli.engine.burst.merge.boxes import Box
-from burstsr_cli.engine.burst.merge.windows import AlignedBurst
 from burstsr_cli.engine.burst.model.calling import Caller
 from burstsr_cli.engine.burst.model.cost import count_parameters, multiply_adds_of_any
 from burstsr_cli.engine.burst.model.resampling import centred, resample

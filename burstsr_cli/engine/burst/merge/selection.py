@@ -1,20 +1,16 @@
-"""From a real camera's frames to an aligned burst: which is the reference, which are left out, and motion."""
+"""From a real camera's frames to an aligned burst: which is the reference, and which are left out."""
 
 from collections.abc import Callable, Sequence
 
 import torch
 
-from burstsr_cli.engine.burst.merge.exposure import network_exposure
+from burstsr_cli.engine.burst.merge.aligned_burst import AlignedBurst
+from burstsr_cli.engine.burst.merge.aligning import Aligner
+from burstsr_cli.engine.burst.merge.brackets import lights_of
 from burstsr_cli.engine.burst.merge.frames import Frame
 from burstsr_cli.engine.burst.merge.reference import appraise, best_reference, check_reference
-from burstsr_cli.engine.burst.merge.windows import AlignedBurst
-from burstsr_cli.engine.burst.motion.tracking import Track, Tracker
 from burstsr_cli.engine.reporting import Reporter
-from burstsr_cli.engine.runtime.devices import compute_map, working_memory
-
-MIN_MATCH = 0.35  # other scenes score under 0.2, and very noisy or blurred frames of this one over 0.5
-MAX_DIMMING = 4.0  # against what the tags suggest; a darker frame would add only noise
-BYTES_A_PIXEL = {"cpu": 300, "cuda": 50, "mps": 50}  # a CPU is faster with less at once
+from burstsr_cli.engine.runtime.devices import compute_map
 
 
 def duplicates_in(frames: Sequence[Frame]) -> dict[Frame, Frame]:
@@ -24,44 +20,16 @@ def duplicates_in(frames: Sequence[Frame]) -> dict[Frame, Frame]:
     return {a: b for a, b in pairs if a is not b and torch.equal(a.mosaic, b.mosaic)}
 
 
-def follow(
-    reference: Frame, frames: Sequence[Frame], device: torch.device, reporter: Reporter
-) -> dict[Frame, Track]:
-    """The other frames that show the reference's scene, with their motion."""
-    others = [frame for frame in frames if frame is not reference]
-    if not others:
-        return {}
-    tracker = Tracker(reference.as_bayer().to(device))
-    count = max(1, working_memory(device) // BYTES_A_PIXEL[device.type] // reference.mosaic.numel())
-
-    def track(group: Sequence[Frame]) -> list[tuple[Frame, Track]]:
-        gains = [reference.light / frame.light if reference.light and frame.light else 1 for frame in group]
-        tracks = tracker.track(torch.stack([frame.as_bayer().to(device) for frame in group]), gains)
-        reporter.advance(len(group))
-        return [
-            (frame, track)
-            for frame, track, gain in zip(group, tracks, gains)
-            if track.match >= MIN_MATCH and track.gain < MAX_DIMMING * max(gain, 1)
-        ]
-
-    reporter.start("aligning", len(others))
-    groups = [others[start : start + count] for start in range(0, len(others), count)]
-    return dict(pair for found in compute_map(track, groups, device) for pair in found)
-
-
-def follow_best(
-    frames: Sequence[Frame], device: torch.device, reporter: Reporter
-) -> tuple[Frame, dict[Frame, Track]]:
-    """The best reference, and the frames that `follow` it. The sharpest frame may be a stray one."""
+def align_on_best(frames: Sequence[Frame], aligner: Aligner) -> AlignedBurst:
+    """The sharpest frame may be a stray one, so if most are left out, the best of those gets a try."""
     appraisals = dict(zip(frames, compute_map(appraise, frames, torch.device("cpu"))))
-    chosen = best_reference(frames, appraisals)
-    tracks = follow(chosen, frames, device, reporter)
-    rest = [frame for frame in frames if frame is not chosen and frame not in tracks]
-    if len(rest) > 1 + len(tracks):
-        other = best_reference(rest, appraisals)
-        if len(again := follow(other, rest, device, reporter)) > len(tracks):
-            return other, again
-    return chosen, tracks
+    burst = aligner.align(best_reference(frames, appraisals), frames)
+    used = burst.all_gains
+    rest = [frame for frame in frames if frame not in used]
+    if len(rest) > len(used):
+        other = aligner.align(best_reference(rest, appraisals), rest)
+        return other if len(other.all_gains) > len(used) else burst
+    return burst
 
 
 def align_frames(
@@ -81,23 +49,18 @@ def align_frames(
         reporter.note(f"{copy.name}: dropped, as a duplicate of {original.name}")
     distinct = [frame for frame in frames if frame not in duplicates]
 
+    aligner = Aligner(lights_of(distinct), device, reporter)
     if reference is None:
-        chosen, tracks = follow_best(distinct, device, reporter)
+        burst = align_on_best(distinct, aligner)
     else:
-        chosen = duplicates.get(frames[reference], frames[reference])
-        tracks = follow(chosen, distinct, device, reporter)
+        burst = aligner.align(duplicates.get(frames[reference], frames[reference]), distinct)
 
-    used = [chosen, *tracks]
-    for frame in distinct:
-        if frame not in used and set_aside:
+    used = list(burst.all_gains)
+    for frame in (frame for frame in distinct if frame not in used):
+        if frame in aligner.too_dark:
+            reporter.note(f"{frame.name}: dropped, as it is far darker than {burst.reference.name}")
+        elif set_aside:
             set_aside(frame)
-        elif frame not in used:
-            reporter.note(f"{frame.name}: dropped, as it cannot be aligned with {chosen.name}")
-    flows = [track.flow for track in tracks.values()]
-    burst = AlignedBurst(
-        frames=used,
-        gains=[1.0, *(track.gain for track in tracks.values())],
-        flow=torch.stack([0 * flows[0] if flows else torch.zeros(2, 1, 1), *flows]),
-        exposure=network_exposure(chosen),
-    )
+        else:
+            reporter.note(f"{frame.name}: dropped, as it cannot be aligned with {burst.reference.name}")
     return burst, used

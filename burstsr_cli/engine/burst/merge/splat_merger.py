@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from burstsr_cli.engine.burst.merge.aligned_burst import AlignedBurst
 from burstsr_cli.engine.burst.merge.boxes import Box
 from burstsr_cli.engine.burst.merge.challenge import align_large, fits_whole, merge_small
 from burstsr_cli.engine.burst.merge.handheld import merge_mosaics
 from burstsr_cli.engine.burst.merge.highlights import with_highlights
 from burstsr_cli.engine.burst.merge.tiles import merge_image
-from burstsr_cli.engine.burst.merge.windows import AlignedBurst, cut
+from burstsr_cli.engine.burst.merge.windows import at_pixels, cut, planes_in
 from burstsr_cli.engine.burst.model.cost import cost_of_ours
 from burstsr_cli.engine.burst.model.network import BurstNet
 from burstsr_cli.engine.burst.model.resampling import centred, resample
@@ -48,7 +50,7 @@ class SplatMerger:
 
     def merge_window(self, burst: AlignedBurst, window: Box, scale: int) -> Tensor:
         network = self.network
-        reference = burst.reference_planes(window, self.device)[None]
+        reference = planes_in(burst, 0, window, self.device)[None]
         values, places, usable = cut(burst, window, self.device)
         (image,), _ = network(
             values.mul_(burst.exposure),
@@ -58,6 +60,9 @@ class SplatMerger:
             reference * burst.exposure,
         )
         image = image / burst.exposure
+        if burst.unbanding is not None:
+            gain = at_pixels(burst.unbanding, window, burst.reference.picture, self.device)
+            image = image * F.interpolate(gain[None], scale_factor=network.scale, mode="bilinear")
         if not burst.challenge:
             image = with_highlights(image, network.first_guess(reference))
         phase = 0 if burst.challenge else centred(scale)

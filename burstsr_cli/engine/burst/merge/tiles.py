@@ -6,9 +6,10 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from burstsr_cli.engine.burst.merge.aligned_burst import AlignedBurst
 from burstsr_cli.engine.burst.merge.boxes import Box
+from burstsr_cli.engine.burst.merge.layers import merge_layers
 from burstsr_cli.engine.burst.merge.merger import Merger
-from burstsr_cli.engine.burst.merge.windows import AlignedBurst
 from burstsr_cli.engine.errors import BurstsrError
 from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.runtime.devices import compute_map, working_memory
@@ -58,7 +59,7 @@ def merge_image(
 
     def merge(tile: Box) -> Tensor:
         window = with_margin(tile, *burst.reference.mosaic.shape)
-        return merger.merge_window(burst, window, scale).permute(1, 2, 0)[tile.slices(scale, window)]
+        return merge_layers(merger, burst, window, scale).permute(1, 2, 0)[tile.slices(scale, window)]
 
     reporter.start("merging", len(tiles))
     for merged, tile in zip(compute_map(merge, tiles, merger.device), tiles):

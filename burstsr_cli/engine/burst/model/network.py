@@ -116,9 +116,9 @@ class BurstNet(nn.Module):
     ) -> tuple[list[Tensor], Tensor]:
         """Merge `burst` (B, N, 4, h, w): linear RGGB with white at 1, and frame 0 the reference.
 
-        `positions` (B, N, 2, 4, h, w) are the samples' places on the canvas, and `usable` (B, N, ...) is 1
-        or 0 per frame or per sample. Returns images (B, 3, H, W) and the final positions. The last image is
-        the result; in training mode, the earlier stages' images come before it. The canvas covers
+        `positions` (B, N, 2, 4, h, w) are the samples' places on the canvas, and `usable` (B, N, ...) weighs
+        each frame or sample, usually by 1 or 0. Returns images (B, 3, H, W) and the final positions. The last
+        image is the result; in training mode, the earlier stages' images come before it. The canvas covers
         frame 0, or the part of it that is given as `reference` (B, 4, h', w').
         """
         burst = self.compress(burst)

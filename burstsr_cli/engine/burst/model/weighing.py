@@ -73,7 +73,7 @@ class TorchSampler:
         trusts: list[Tensor] = []
         for samples, taps, usable in self.groups:
             expected = taps.read(cells)
-            residual = (samples - expected) * usable
+            residual = (samples - expected) * usable.sign()
             trusts.append(trust(residual, expected, from_reference=not trusts) * usable)
             weighted = trusts[-1] * residual
             taps.splat(weighted, pull)

@@ -72,7 +72,7 @@ class Blocks:
     """
 
     def __init__(self, frames: Tensor, reference: Tensor, extent: tuple[float, float]):
-        self.frames, self.reference = frames, reference
+        self.frames, self.reference, self.extent = frames, reference, extent
         pixels = pixel_grid(frames.shape[2], frames.shape[3], frames.device)[:, None]
         self.fine_pixels = 2 * pixels + 0.5
         self.half = torch.tensor(extent[::-1], device=frames.device).view(2, 1, 1, 1) / 2
@@ -83,6 +83,10 @@ class Blocks:
         self.mean_slope = torch.cat([block_sums(gx), block_sums(gy)]) / BLOCK**2
         self.structure = torch.cat([block_sums(gx * gx), block_sums(gx * gy), block_sums(gy * gy)])
         self.energy = self.structure[:1] + self.structure[2:]
+
+    def of_frame(self, index: int) -> "Blocks":
+        """For a `reference` that differs between the frames."""
+        return Blocks(self.frames[:, index, None], self.reference[:, index, None], self.extent)
 
     def camera_flow(self, camera: Tensor) -> Tensor:
         """A quadratic (2, N, 6) covers rotation, perspective and rolling shutter, and cannot collapse."""

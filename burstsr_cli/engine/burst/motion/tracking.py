@@ -6,17 +6,23 @@ on texture, and stays at zero where noise hides the gradients, which is where pl
 Flow runs from a frame to the reference: frame(p) shows what reference(p + flow(p)) does.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from burstsr_cli.engine.burst.motion.block_flow import Blocks, significant, times
-from burstsr_cli.engine.burst.motion.filters import enlarge, smooth
+from burstsr_cli.engine.burst.motion.filters import enlarge, halve, smooth
 from burstsr_cli.engine.burst.motion.pyramid import BLOCK, block_sums, gradient_energy, grey_pyramid, warp
 from burstsr_cli.engine.burst.motion.search import SEARCH_SIDE, search
+from burstsr_cli.engine.burst.motion.second_motion import Lead, find_leads, verdicts
 
+OTHER_MOTIONS = 2  # a frame at most, since each takes as long as the first
+ANOTHER_MOTION = 1.5  # pixels of a level: closer than this, two flows may be the same one, roughly known
+GROWING_STEPS = 6  # for a second motion, which is known in one tile at first, and spreads with each step
 STEPS = 2  # of Lucas-Kanade at each level; a third changes nothing
 CHANCE = (0.2, 0.4)  # coherence that noise may reach: at the finest level, and where an error would grow
 # Tones are straight up to this share of the scene's median, plus a floor for the read noise of a black one.
@@ -66,6 +72,73 @@ def above_noise(image: Tensor, finest: Tensor, depth: int) -> Tensor:
         F.adaptive_avg_pool2d(noise.cpu(), (energy.shape[2], energy.shape[3])).to(energy.device) / 4**depth
     )
     return (1 - NOISE_MARGIN * smooth(noise) / (smooth(energy) + 1e-14)).clamp(min=0)
+
+
+class Motion(NamedTuple):
+    """At one level."""
+
+    camera: Tensor  # (2, N, 6)
+    flow: Tensor  # (2, N, rows, columns): the camera's, and the local correction
+
+
+def descend(pyramid: Sequence[Blocks], camera: Tensor, asked: Tensor | None = None) -> list[Motion]:
+    """The motion at each level of a `pyramid` that ends in the finest, from a `camera` at its first.
+
+    A second motion has only the blocks that are `asked` at that level to go by.
+    """
+    found: list[Motion] = []
+    local = torch.zeros_like(pyramid[0].mean_slope)
+    for blocks in pyramid:
+        if found:
+            camera, local = 2 * camera, 2 * enlarge(local, 2, blocks.centres)
+            asked = None if asked is None else enlarge(asked, 2, local)
+        chance = CHANCE[blocks is not pyramid[-1]]
+        for _ in range(STEPS if found or asked is None else GROWING_STEPS):
+            precision, pull = blocks.measure(blocks.camera_flow(camera) + local, chance)
+            if asked is not None:
+                precision, pull = precision * asked, pull * asked
+            camera = blocks.fit_camera(camera, precision, pull)
+            local = significant(precision, pull - times(precision, blocks.camera_flow(camera)))
+        found.append(Motion(camera, blocks.camera_flow(camera) + local))
+    return found
+
+
+def follow_lead(pyramid: Sequence[Blocks], first: Motion, rigid: Tensor, lead: Lead) -> Tensor:
+    """The finest flow of what moves as `lead` does, for one frame, from the level where that was seen.
+
+    The `first` motion has often bent to fit both, so this one starts from the search's `rigid` turn, or from
+    none, as two things that slide past each other look like a turn too.
+    """
+    blocks, starts = pyramid[0], []
+    for turn in rigid, torch.zeros_like(rigid):
+        at_lead = blocks.camera_flow(first.camera - turn)[:, :, lead.row, lead.column] + lead.shift[:, None]
+        camera = turn + F.pad(at_lead[..., None], (0, 5))
+        starts.append((camera, verdicts(blocks, first.flow, blocks.camera_flow(camera))))
+    camera, verdict = max(starts, key=lambda start: float(start[1].sum()))
+    taken = (verdict < 0) & ((first.flow - blocks.camera_flow(camera)).norm(dim=0) > ANOTHER_MOTION)
+    return descend(pyramid, camera, (~taken).float())[-1].flow
+
+
+def with_other_motions(pyramid: Sequence[Blocks], found: Sequence[Motion], rigid: Tensor) -> Tensor:
+    """The finest flow, with further motions where a level shows them. `rigid` is at the coarsest level."""
+    flow = found[-1].flow.clone()
+    tries = [OTHER_MOTIONS] * flow.shape[1]
+    known = flow
+    # The finest level comes twice: a second motion may uncover a third, or the first one without its bend.
+    for visit, level in enumerate([len(pyramid) - 1, *reversed(range(len(pyramid)))]):
+        if visit == 1 and min(tries) == OTHER_MOTIONS:
+            continue  # nothing has changed
+        blocks, camera = pyramid[level], found[level].camera
+        known = flow if level == len(pyramid) - 1 else halve(known) / 2
+        for index, lead in enumerate(find_leads(blocks, camera, known)):
+            if lead and tries[index]:
+                tries[index] -= 1
+                own, frame = [each.of_frame(index) for each in pyramid[level:]], slice(index, index + 1)
+                other = follow_lead(
+                    own, Motion(camera[:, frame], known[:, frame]), rigid[:, frame] * 2**level, lead
+                )
+                flow[:, frame] = other.where(verdicts(own[-1], flow[:, frame], other) > 0, flow[:, frame])
+    return flow
 
 
 class Tracker:
@@ -122,19 +195,16 @@ class Tracker:
         """`mosaics` is (N, H, W), and `expected_gains` are what the exposure settings suggest."""
         levels = grey_pyramid(mosaics)
         camera, gains = self.first_guess(levels, levels[0].new_tensor(expected_gains).view(-1, 1, 1))
-        camera, local = camera / 2 ** (len(levels) - self.search_level), None
+        pyramid = []  # coarsest first
         for n in reversed(range(len(levels))):
             # What one of the two clips, the other must not show.
             frames, reference = (gains * levels[n]).clamp_(max=1), self.fine[n].minimum(gains)
-            blocks = Blocks(self.evened(frames), self.evened(reference), self.extents[n])
-            camera = 2 * camera
-            local = 0 * blocks.mean_slope if local is None else 2 * enlarge(local, 2, blocks.centres)
-            for _ in range(STEPS):
-                precision, pull = blocks.measure(blocks.camera_flow(camera) + local, CHANCE[n > 0])
-                camera = blocks.fit_camera(camera, precision, pull)
-                local = significant(precision, pull - times(precision, blocks.camera_flow(camera)))
-            flow = blocks.camera_flow(camera) + local
-            if n == self.check_level:
-                matches = self.match(blocks, flow, self.texture(levels))
-        flows = 2 * blocks.sharpen(flow).transpose(0, 1).cpu()
+            pyramid.append(Blocks(self.evened(frames), self.evened(reference), self.extents[n]))
+        rigid = camera / 2 ** (len(levels) - 1 - self.search_level)
+        found = descend(pyramid, rigid)
+
+        check = -1 - self.check_level
+        matches = self.match(pyramid[check], found[check].flow, self.texture(levels))
+        flow = with_other_motions(pyramid, found, rigid)
+        flows = 2 * pyramid[-1].sharpen(flow).transpose(0, 1).cpu()
         return list(map(Track, flows, gains.flatten().tolist(), matches.tolist()))

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
@@ -34,6 +35,10 @@ class VariedOptions(HandheldOptions):
     bracket_share: float = Field(0, ge=0, le=1)
     fringe_share: float = Field(0, ge=0, le=1)  # they stay in the truth, as they are removed after the merge
     gain_share: float = Field(0, ge=0, le=1)  # shown darker or brighter, as the merge shows them to a network
+    star_share: float = Field(0, ge=0, le=1)  # starry skies, beyond the usual few
+    headroom: float = Field(
+        0, ge=0
+    )  # by which the truth may pass white where no sample clips, as a star does
 
     def plain(self) -> Self:
         return self.model_copy(
@@ -117,7 +122,7 @@ def exposure_steps(dice: Dice, options: VariedOptions) -> Tensor:
 def network_gain(truth: Tensor, dice: Dice, options: VariedOptions) -> Tensor:
     """(B, 1, 1, 1). Only a scene that is dark throughout is shown brighter."""
     dark = truth.amax((1, 2, 3), keepdim=True) < 0.05
-    gain = torch.where(dark, dice.log_uniform(1, 4, 1, 1, 1), dice.log_uniform(0.12, 1, 1, 1, 1))
+    gain = torch.where(dark, dice.log_uniform(1, 4, 1, 1, 1), dice.log_uniform(0.09, 1, 1, 1, 1))
     return gain.where(dice.chance(options.gain_share, 1, 1, 1), 1)
 
 
@@ -126,7 +131,7 @@ def handheld_bursts(srgb: Tensor, generator: torch.Generator, options: HandheldO
     dice, count, size = Dice(generator, len(srgb)), options.frames, options.planes
     options = VariedOptions.model_validate(options.model_dump())
     photo, matrices, gains = camera.expose(srgb, dice, options)
-    behind, front, cover, light = make_scene(photo, 1 / gains, dice)
+    behind, front, cover, light = make_scene(photo, 1 / gains, dice, options.star_share)
     fringes, fringing = dice.chance(options.fringe_share), dice.fork()
     if options.fringe_share:
         behind = fringed(behind, fringes, fringing)
@@ -166,7 +171,10 @@ def handheld_bursts(srgb: Tensor, generator: torch.Generator, options: HandheldO
     usable = ((samples < CLIPPED) | (steps == 1)) & own
 
     gain = network_gain(truth, dice, options)
-    truth, blurred = (camera.without_border(image, options).clamp(max=1) * gain for image in (truth, blurred))
+    ceiling = 1 + options.headroom * (F.max_pool2d(blurred.amax(1, keepdim=True), 5, 1, 2) < 1)
+    truth, blurred = (
+        camera.without_border(image.minimum(ceiling), options) * gain for image in (truth, blurred)
+    )
     frames, viewing = samples * (gain[..., None] / steps), gains / (light * gain[..., 0, 0])
     positions, rigid = positions - options.border, rigid - options.border
     return Bursts(frames, truth, blurred, positions, rigid, matrices, viewing, noise, usable)

@@ -14,8 +14,8 @@ from burstsr_cli.engine.runtime.grids import pixel_grid, read_at
 from burstsr_cli.engine.runtime.random import Dice
 
 EACH = (1, 1, 1)  # one draw an image
-NIGHT_SHARE = 0.3
-STAR_SHARE, LAMP_SHARE = 0.25, 0.65  # of nights, and of the nights without stars
+STAR_SHARE, NIGHT_SHARE = 0.075, 0.24  # of all scenes, and of those without stars
+LAMP_SHARE = 0.65  # of those nights
 PASSER_SHARE = 0.35
 
 
@@ -41,8 +41,8 @@ def starry(photo: Tensor, dice: Dice) -> Tensor:
     size = photo.shape[-1]
     sky = F.interpolate(F.interpolate(photo, 8, mode="bilinear"), size, mode="bilinear")
     present = dice.uniform(0, 1, 1, size, size) < dice.log_uniform(2e-4, 2e-3, *EACH)
-    flux = (1.2 * dice.normal(1, size, size)).exp() * dice.log_uniform(1, 10, *EACH)
-    return 0.4 * sky + gaussian_blur(present * flux, dice.uniform(0.4, 1.6, 1))
+    flux = (1.2 * dice.normal(1, size, size)).exp() * dice.log_uniform(1, 100, *EACH)
+    return 0.4 * sky + gaussian_blur(present * flux, dice.log_uniform(0.35, 1.6, 1))
 
 
 def lamps(other: Tensor, dice: Dice) -> Tensor:
@@ -63,16 +63,16 @@ def fringed(images: Tensor, chosen: Tensor, dice: Dice) -> Tensor:
     return read_at(images.flatten(0, 1)[:, None], x, y, padding="reflection").view_as(images)
 
 
-def make_scene(photo: Tensor, white: Tensor, dice: Dice) -> Scene:
+def make_scene(photo: Tensor, white: Tensor, dice: Dice, more_stars: float = 0) -> Scene:
     """`photo` under a tinted light of any strength. `white` (B, 3) is a neutral surface's colour in it."""
     size = photo.shape[-1]
     other = photo.roll(1, 0).flip(-2, -1)  # another picture, also in a batch of one
-    night = dice.chance(NIGHT_SHARE, *EACH)
+    stars = dice.chance(STAR_SHARE + more_stars, *EACH)
+    night = stars | dice.chance(NIGHT_SHARE, *EACH)
     strength = torch.where(night, dice.log_uniform(0.005, 0.3, *EACH), dice.log_uniform(0.04, 1.8, *EACH))
     light = strength * dice.log_uniform(0.7, 1.4, 3, 1, 1)
 
     white = white[..., None, None]
-    stars = night & dice.chance(STAR_SHARE, *EACH)
     behind = torch.where(stars, starry(photo / white, dice) * white, photo) * light
     behind = behind + lamps(other, dice) * (night & ~stars & dice.chance(LAMP_SHARE, *EACH))
 

@@ -22,3 +22,4 @@ synthesis:
   bracket_share: 0.15
   fringe_share: 0.25
   gain_share: 0.5
+  headroom: 5

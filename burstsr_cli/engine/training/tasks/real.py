@@ -63,12 +63,12 @@ def prepare(frames: Tensor, truth: Tensor) -> Example:
     """The burst as `infer` would hand it to the network. A frame that it drops becomes an unusable one."""
     mosaics = mosaic_of(frames).numpy()
     made = [make_frame(str(index), mosaic) for index, mosaic in enumerate(mosaics)]
-    aligned, used = align_frames(made, 0, frames.device, QUIET)
+    aligned, _ = align_frames(made, 0, frames.device, QUIET)
     padded = cut(aligned, Box(0, 0, *aligned.reference.mosaic.shape), frames.device)
     order = torch.arange(len(frames))
-    kept = order < len(used)
+    kept = order < len(aligned.frames)
     samples, places, usable = (inner(part[0, order * kept], PAD // 2) for part in padded)
-    usable = (usable & kept.view(-1, 1, 1, 1)).float()
+    usable = usable * kept.view(-1, 1, 1, 1)
     return Example(samples, places - PAD, usable, torch.full((1, 1, 1), aligned.exposure), truth)
 
 

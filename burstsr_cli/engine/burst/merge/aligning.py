@@ -1,0 +1,130 @@
+"""Aligning frames on a given reference: their motion, their light and their ghosts, layer by layer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+
+from burstsr_cli.engine.burst.merge.aligned_burst import AlignedBurst, Layer
+from burstsr_cli.engine.burst.merge.bands import suspected_bands
+from burstsr_cli.engine.burst.merge.brackets import SPAN, Lights, apart, next_anchors
+from burstsr_cli.engine.burst.merge.comparison import Comparison, colour_planes, compare
+from burstsr_cli.engine.burst.merge.exposure import network_exposure
+from burstsr_cli.engine.burst.merge.frames import Frame
+from burstsr_cli.engine.burst.merge.ghosts import agreement
+from burstsr_cli.engine.burst.merge.light import broad_gain, even_light
+from burstsr_cli.engine.burst.motion.pyramid import KNOT
+from burstsr_cli.engine.burst.motion.tracking import Track, Tracker
+from burstsr_cli.engine.reporting import Reporter
+from burstsr_cli.engine.runtime.devices import compute_map, working_memory
+from burstsr_cli.engine.runtime.grids import pixel_grid, read_at
+
+MIN_MATCH = 0.35  # other scenes score lower, and very noisy or blurred frames of this one higher
+BYTES_A_PIXEL = {"cpu": 300, "cuda": 50, "mps": 50}  # a CPU is faster with less at once
+NO_SLOPE = 1e-6  # layers share few tones, from which only their colour can be told
+
+Followed = dict[Frame, Track]
+
+
+def carried(values: Tensor, flow: Tensor, padding: str = "border") -> Tensor:
+    """A field (C, rows, columns) as seen from the knots that `flow` leads into it."""
+    x, y = pixel_grid(flow.shape[1], flow.shape[2], flow.device) + flow / KNOT
+    return read_at(values[None], x[None], y[None], padding=padding)[0]
+
+
+def assemble(reference: Frame, followed: Followed, device: torch.device) -> AlignedBurst:
+    exposure = network_exposure(reference)
+    if not followed:
+        return AlignedBurst([reference], [1.0], torch.zeros(1, 2, 1, 1), exposure)
+    tracks, planes = list(followed.values()), colour_planes(reference, device)
+    flows = [track.flow for track in tracks]
+    blocks = list(compute_map(lambda pair: compare(*pair, reference, planes), list(followed.items()), device))
+    lights, unbanding = even_light(blocks, flows)
+    agreements = list(map(agreement, blocks, lights))
+    helped = torch.zeros_like(agreements[0])
+    for track, each, agrees in zip(tracks, blocks, agreements):
+        helping = agrees * each.unclipped if track.gain < 1 / 2 else agrees
+        helped = helped.maximum(carried(helping, -track.flow, "zeros").round())
+    return AlignedBurst(
+        frames=[reference, *followed],
+        gains=[1.0, *(track.gain for track in tracks)],
+        flow=torch.stack([torch.zeros_like(flows[0]), *flows]),
+        exposure=exposure,
+        light=torch.stack([torch.ones_like(lights[0]), *lights]),
+        agreement=torch.stack([torch.ones_like(agreements[0]), *agreements]),
+        unbanding=unbanding,
+        helped=helped,
+    )
+
+
+@dataclass
+class Aligner:
+    lights: Lights
+    device: torch.device
+    reporter: Reporter
+    too_dark: set[Frame] = field(default_factory=set)  # frames of the scene that would add only noise
+
+    def follow(self, reference: Frame, frames: Sequence[Frame]) -> Followed:
+        """Those of `frames` that show the reference's scene."""
+        if not frames:
+            return {}
+        device = self.device
+        bands = suspected_bands(reference, frames)
+        searched = bands.flattened if bands else Frame.as_bayer
+        tracker = Tracker(searched(reference).to(device))
+        count = max(1, working_memory(device) // BYTES_A_PIXEL[device.type] // reference.mosaic.numel())
+
+        def follow_group(group: Sequence[Frame]) -> Followed:
+            gains = [self.lights[reference] / self.lights[frame] for frame in group]
+            tracks = tracker.track(torch.stack([searched(frame).to(device) for frame in group]), gains)
+            self.reporter.advance(len(group))
+            return {frame: track for frame, track in zip(group, tracks) if track.match >= MIN_MATCH}
+
+        self.reporter.start("aligning", len(frames))
+        groups = [frames[start : start + count] for start in range(0, len(frames), count)]
+        return dict(pair for found in compute_map(follow_group, groups, device) for pair in found.items())
+
+    def on_anchor(self, anchor: Frame, anchors: Sequence[Frame], frames: Sequence[Frame]) -> AlignedBurst:
+        """One layer: the frames near `anchor`'s light, and those that are nearer to no other's."""
+
+        def belongs(frame: Frame) -> bool:
+            nearest = min(apart(frame, other, self.lights) for other in anchors)
+            return frame is not anchor and apart(frame, anchor, self.lights) <= max(SPAN, nearest)
+
+        followed = self.follow(anchor, list(filter(belongs, frames)))
+        dark = {frame for frame, track in followed.items() if track.gain > SPAN}
+        self.too_dark |= dark
+        return assemble(
+            anchor, {frame: found for frame, found in followed.items() if frame not in dark}, self.device
+        )
+
+    def chain(
+        self, reference: Frame, frames: Sequence[Frame], longer: bool
+    ) -> list[tuple[Frame, Track, Comparison]]:
+        """The anchors on one side of `reference`, outwards, each with how the one before it lies on it."""
+        for anchor in next_anchors(reference, frames, self.lights, longer):
+            if track := self.follow(anchor, [reference]).get(reference):
+                blocks = compare(reference, track, anchor, colour_planes(anchor, self.device))
+                return [(anchor, track, blocks), *self.chain(anchor, frames, longer)]
+            frames = [frame for frame in frames if frame is not anchor]  # of another scene
+        return []
+
+    def align(self, reference: Frame, frames: Sequence[Frame]) -> AlignedBurst:
+        chains = {longer: self.chain(reference, frames, longer) for longer in (True, False)}
+        anchors = [reference, *(anchor for chain in chains.values() for anchor, _, _ in chain)]
+        burst = self.on_anchor(reference, anchors, frames)
+        layers, helped = [], burst.helped
+        for longer, chain in chains.items():
+            gain, flow, usable = torch.ones(3, 1, 1), None, torch.ones(())
+            for anchor, track, blocks in chain:
+                flow = torch.zeros_like(track.flow) if flow is None else flow
+                colour = broad_gain(blocks, torch.zeros(()), NO_SLOPE).exp().mean((1, 2), keepdim=True)
+                # A shorter layer fills what the others clip, so it is wanted even where things moved.
+                shows = blocks.inside * (agreement(blocks, colour) if longer else 1.0)
+                gain, usable = gain / (track.gain * colour), usable * carried(shows, flow)
+                helping = (usable * carried(blocks.unclipped.float(), flow)).round()
+                helped = helping if helped is None else helped.maximum(helping)
+                flow = flow + carried(track.flow, flow)
+                layers.append(Layer(self.on_anchor(anchor, anchors, frames), gain, flow, usable))
+        return replace(burst, layers=tuple(layers), helped=helped)
