@@ -24,7 +24,7 @@ from burstsr_cli.app import app
 from burstsr_cli.engine import merge, synthesise
 from burstsr_cli.engine.burst.jobs import demo as demo_job
 from burstsr_cli.engine.colour.angles import angular_error
-from burstsr_cli.engine.formats.images import encode_rgb
+from burstsr_cli.engine.formats.images import encode_rgb, read_rgb
 from burstsr_cli.engine.runtime import devices
 from burstsr_cli.engine.training import run_folder, step
 from burstsr_cli.engine.training.tasks import depth as depth_task
@@ -59,6 +59,16 @@ def infer_camera_files(folder, request):
     save_all(folder / "in", shaken(truth, 3))
     yield "infer", "in", "--out", "merged.dng", "--reference", 0, "--preview"
     assert psnr(read_merged(folder / "merged.dng"), truth) > 36
+
+
+@case
+def infer_pictures(folder, request):
+    burst = synthesise(astronaut(), "developed", seed=1, size=272, frames=3)
+    (folder / "in").mkdir()
+    for index, content in enumerate(burst.jpegs):
+        (folder / f"in/{index}.jpg").write_bytes(content)
+    yield "infer", "in", "--out", "merged.png", "--reference", 0, "--crop", "0,0,48,48"
+    assert psnr(read_rgb(folder / "merged.png") / 255, burst.truth[:96, :96]) > 25
 
 
 @case

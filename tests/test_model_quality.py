@@ -13,7 +13,7 @@ from cameras import scene, shaken
 from known_scenes import challenge_frames, kinect_view, night_scene, psnr_to_the_eye, room
 from skimage import data
 
-from burstsr_cli.engine import balance, denoise, merge
+from burstsr_cli.engine import balance, denoise, merge, synthesise
 
 
 def challenge(noise):
@@ -61,6 +61,13 @@ def test_burst_models_in_bfloat16(name, tmp_path, monkeypatch):
     assert not np.array_equal(*images), "bfloat16 was not used"
     exact, rounded = (psnr_to_the_eye(image, truth, 8) for image in images)
     assert rounded > max(exact - 0.1, floor)
+
+
+@pytest.mark.parametrize(("noise", "floor"), [(3e-4, 27.5), (1e-2, 25.8)])
+def test_the_developed_model(noise, floor):
+    burst = synthesise(data.astronaut(), "developed", seed=6, size=128, frames=6, noise_level=noise)
+    image = merge(burst.frames, kind="developed", reference=0, model="developed-x2", device="cpu")
+    assert -10 * np.log10(np.mean((image - burst.truth) ** 2)) > floor
 
 
 def test_white_balance():

@@ -11,9 +11,11 @@ from burstsr_cli.engine.burst.merge.bands import suspected_bands
 from burstsr_cli.engine.burst.merge.brackets import SPAN, Lights, apart, next_anchors
 from burstsr_cli.engine.burst.merge.comparison import Comparison, colour_planes, compare
 from burstsr_cli.engine.burst.merge.exposure import network_exposure
+from burstsr_cli.engine.burst.merge.focus import focused_elsewhere
 from burstsr_cli.engine.burst.merge.frames import Frame
 from burstsr_cli.engine.burst.merge.ghosts import agreement
 from burstsr_cli.engine.burst.merge.light import broad_gain, even_light
+from burstsr_cli.engine.burst.merge.tones import even_tones
 from burstsr_cli.engine.burst.motion.pyramid import KNOT
 from burstsr_cli.engine.burst.motion.tracking import Track, Tracker
 from burstsr_cli.engine.reporting import Reporter
@@ -64,6 +66,7 @@ class Aligner:
     device: torch.device
     reporter: Reporter
     too_dark: set[Frame] = field(default_factory=set)  # frames of the scene that would add only noise
+    refocused: set[Frame] = field(default_factory=set)  # and those that are sharp at another distance
 
     def follow(self, reference: Frame, frames: Sequence[Frame]) -> Followed:
         """Those of `frames` that show the reference's scene."""
@@ -95,9 +98,12 @@ class Aligner:
         followed = self.follow(anchor, list(filter(belongs, frames)))
         dark = {frame for frame, track in followed.items() if track.gain > SPAN}
         self.too_dark |= dark
-        return assemble(
-            anchor, {frame: found for frame, found in followed.items() if frame not in dark}, self.device
-        )
+        followed = {frame: track for frame, track in followed.items() if frame not in dark}
+        self.refocused |= focused_elsewhere(anchor, followed)
+        followed = {frame: track for frame, track in followed.items() if frame not in self.refocused}
+        if anchor.developed:
+            even_tones(anchor, followed)
+        return assemble(anchor, followed, self.device)
 
     def chain(
         self, reference: Frame, frames: Sequence[Frame], longer: bool

@@ -9,11 +9,12 @@ import cv2
 import numpy as np
 
 from burstsr_cli.engine.burst.merge.false_colour import hold_colours
-from burstsr_cli.engine.burst.merge.frames import Frame, make_frame
+from burstsr_cli.engine.burst.merge.frames import Frame, make_frame, size_problem
 from burstsr_cli.engine.burst.merge.merger import Merger
 from burstsr_cli.engine.burst.merge.selection import align_frames
 from burstsr_cli.engine.burst.merge.tiles import merge_image
-from burstsr_cli.engine.burst.merge.tones import usual_gain
+from burstsr_cli.engine.burst.merge.tones import even_bracket, usual_gain
+from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.formats.camera.mosaics import pattern_of, seen_through
 from burstsr_cli.engine.formats.camera.pipeline import Colour, develop
 from burstsr_cli.engine.formats.images import to_float
@@ -55,19 +56,38 @@ class FrameMaker:
         return make_frame(name, samples, pattern, light, developed=True)
 
 
+def check_pictures(given: np.ndarray) -> None:
+    floating = given.dtype.kind == "f"
+    if (
+        given.ndim < 3
+        or given.shape[3:] not in ((), (3,))
+        or not (floating or given.dtype in (np.uint8, np.uint16))
+    ):
+        raise UsageError(
+            f"developed frames are (N, H, W, 3) or (N, H, W), of uint8, uint16 or floats, "
+            f"not {given.dtype} {given.shape}"
+        )
+    if problem := size_problem(*given.shape[:3]):
+        raise UsageError(problem)
+    if floating and not -1 < given.min() <= given.max() < 2:
+        raise UsageError("frames of floats must be finite, with black at 0 and white at 1")
+
+
 def merge_developed(
     merger: Merger, pictures: Sequence[np.ndarray], scale: int, reference: int | None, reporter: Reporter
 ) -> np.ndarray:
     """sRGB, each (H, W, 3) or (H, W), over its type's range -> float32 sRGB from 0 to 1, in that layout."""
     maker = FrameMaker()
-    whole = [to_depth(pixels, 16) if pixels.dtype.kind == "f" else pixels for pixels in pictures]
+    whole = [
+        to_depth(pixels.astype(np.float32, copy=False), 16) if pixels.dtype.kind == "f" else pixels
+        for pixels in pictures
+    ]
     frames = {maker.make(f"frame {index}", pixels): pixels for index, pixels in enumerate(whole)}
+    even_bracket(list(frames))
     burst, used = align_frames(list(frames), reference, merger.device, reporter)
-    image, gain = (
-        merge_image(merger, burst, scale, reporter).numpy(),
-        usual_gain(list(burst.all_gains.values())),
-    )
-    if gain == 1 and not used[0].grey:
+    image = merge_image(merger, burst, scale, reporter).numpy()
+    gain = usual_gain(list(burst.all_gains.values()))
+    if gain == burst.ceiling == 1 and not used[0].grey:
         hold_colours(image, frames[used[0]], to_light)
-    picture = develop(image, Colour(), gain, bits=16)
+    picture = develop(image, Colour(), gain * burst.ceiling, 16, burst.ceiling)
     return to_float(picture[..., 0] if used[0].grey else picture)

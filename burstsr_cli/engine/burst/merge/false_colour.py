@@ -19,8 +19,8 @@ OVERSHOOT = 0.3  # of the reference's own range nearby, so that the edges of rea
 NOISE_MARGIN = 3  # times the reference's mean error of colour in flat areas
 FLAT = 30  # the percentile of contrast below which an area counts as flat
 MOST_FALSE_COLOUR = 0.5  # of the contrast nearby
-ROWS_AT_ONCE, SAMPLED_STRIPS = 32, 8  # rows of a frame
-REACH = len(NEARBY) // 2 + 1
+ROWS_AT_ONCE, SAMPLED_STRIPS = 48, 8  # rows of a frame
+REACH = len(NEARBY)  # rows beyond a strip that bear on it
 
 ToLight = Callable[[np.ndarray], np.ndarray]
 
@@ -34,21 +34,23 @@ def resized(image: np.ndarray, like: np.ndarray) -> np.ndarray:
     return cv2.resize(image, like.shape[1::-1], interpolation=cv2.INTER_LINEAR)
 
 
-def contrast_of(brightness: np.ndarray) -> np.ndarray:
-    return cv2.morphologyEx(brightness, cv2.MORPH_GRADIENT, NEARBY)
+def contrast_of(image: np.ndarray) -> np.ndarray:
+    return cv2.morphologyEx(image, cv2.MORPH_GRADIENT, NEARBY)
 
 
 def colour_noise(image: np.ndarray, reference: np.ndarray, to_light: ToLight) -> float:
     """How far the reference's colours are from the merge's where that is flat, and so has no false colour."""
-    scale, errors, contrasts = len(image) // len(reference), [], []
+    scale, errors, contrasts, mottles = len(image) // len(reference), [], [], []
     for top in range(0, len(reference), max(ROWS_AT_ONCE, len(reference) // SAMPLED_STRIPS)):
         theirs = opponents(to_light(reference[top : top + ROWS_AT_ONCE]))
         ours = opponents(resized(image[scale * top : scale * (top + ROWS_AT_ONCE)], theirs))
         errors.append(abs(ours - theirs)[..., 1:].mean(2))
         contrasts.append(contrast_of(ours[..., 0]))
+        mottles.append(contrast_of(theirs)[..., 1:].mean(2))
     error, contrast = np.concatenate(errors), np.concatenate(contrasts)
     spread = error[contrast <= np.percentile(contrast, FLAT)].mean()
-    return float(min(spread, np.ptp(opponents(to_light(reference[::4, ::4]))[..., 1:], axis=(0, 1)).max()))
+    # A page of print has no flat part, but colours that are even from pixel to pixel have no noise either.
+    return float(min(spread, np.median(np.concatenate(mottles))))
 
 
 def hold_colours(image: np.ndarray, reference: np.ndarray, to_light: ToLight) -> None:
@@ -61,7 +63,7 @@ def hold_colours(image: np.ndarray, reference: np.ndarray, to_light: ToLight) ->
         lowest, highest = cv2.erode(theirs, NEARBY), cv2.dilate(theirs, NEARBY)
         span = highest - lowest
         room = OVERSHOOT * span + margin
-        limits = lowest - room, highest + room, MOST_FALSE_COLOUR * span[..., 0]
+        limits = lowest - room, highest + room, MOST_FALSE_COLOUR * cv2.dilate(span[..., 0], NEARBY)
 
         strip = image[scale * top : scale * (top + ROWS_AT_ONCE)]
         own = slice(scale * (top - start), scale * (top - start) + len(strip))

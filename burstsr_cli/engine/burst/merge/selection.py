@@ -7,6 +7,7 @@ import torch
 from burstsr_cli.engine.burst.merge.aligned_burst import AlignedBurst
 from burstsr_cli.engine.burst.merge.aligning import Aligner
 from burstsr_cli.engine.burst.merge.brackets import lights_of
+from burstsr_cli.engine.burst.merge.focus import refuse_focus_stack
 from burstsr_cli.engine.burst.merge.frames import Frame
 from burstsr_cli.engine.burst.merge.reference import appraise, best_reference, check_reference
 from burstsr_cli.engine.reporting import Reporter
@@ -25,7 +26,7 @@ def align_on_best(frames: Sequence[Frame], aligner: Aligner) -> AlignedBurst:
     appraisals = dict(zip(frames, compute_map(appraise, frames, torch.device("cpu"))))
     burst = aligner.align(best_reference(frames, appraisals), frames)
     used = burst.all_gains
-    rest = [frame for frame in frames if frame not in used]
+    rest = [frame for frame in frames if frame not in used and frame not in aligner.refocused]
     if len(rest) > len(used):
         other = aligner.align(best_reference(rest, appraisals), rest)
         return other if len(other.all_gains) > len(used) else burst
@@ -56,8 +57,12 @@ def align_frames(
         burst = aligner.align(duplicates.get(frames[reference], frames[reference]), distinct)
 
     used = list(burst.all_gains)
+    if reference is None:
+        refuse_focus_stack(burst.reference, len(aligner.refocused), len(used))
     for frame in (frame for frame in distinct if frame not in used):
-        if frame in aligner.too_dark:
+        if frame in aligner.refocused:
+            reporter.note(f"{frame.name}: dropped, as it is focused elsewhere than {burst.reference.name}")
+        elif frame in aligner.too_dark:
             reporter.note(f"{frame.name}: dropped, as it is far darker than {burst.reference.name}")
         elif set_aside:
             set_aside(frame)

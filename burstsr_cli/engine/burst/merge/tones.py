@@ -1,7 +1,8 @@
 """Giving a burst's developed frames one tone curve: a phone picks a new one for each, as a bracket does."""
 
+import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -10,7 +11,9 @@ from torch import Tensor
 
 from burstsr_cli.engine.burst.merge.frames import CLIPPED, Frame
 from burstsr_cli.engine.burst.motion.pyramid import KNOT
+from burstsr_cli.engine.burst.motion.tracking import Track
 from burstsr_cli.engine.formats.camera.look import MIN_BRACKET
+from burstsr_cli.engine.runtime.devices import compute_map
 from burstsr_cli.engine.runtime.grids import pixel_grid, read_at
 
 MOST_BLOCKS = 6000  # more would not make a curve of so few knots any surer
@@ -21,8 +24,12 @@ PULL_TO_PLAIN = 0.02  # and its distance from a plain gain, as many blocks
 ROUNDS = 5  # of reweighting, by which things that moved lose their say
 OUTLIER = 2  # times the median misfit
 UNSEEN = 0.002  # in roots: half a step of 8 bits
-NEARLY_CLIPPED = 0.9  # a block's mean from which on some of its samples are likely to be clipped
+NEARLY_CLIPPED = 0.9  # from here on, noise and sharpening are cut off at white
 LEAST_SLOPE = 0.2  # so that what the reference crushes to black is not lost from the other frames too
+DISTINCT_EXPOSURES = 1.5  # between the means of the darkest and the brightest frame of a bracket
+THUMBNAIL_SIDE = 12  # px, at which a hand's shake no longer matters
+SAMPLED_PIXELS, QUANTILES = 400_000, 500
+SAME_SCENE = 0.8  # the least rank correlation of two unaligned thumbnails
 ROOT_OF_HALF = np.sqrt(
     np.nan_to_num(np.arange(1 << 16, dtype=np.uint16).view(np.float16)).clip(0), dtype="f4"
 )
@@ -36,15 +43,23 @@ def usual_gain(gains: Sequence[float]) -> float:
     return middle if middle >= MIN_BRACKET else 1
 
 
+def planes_by_colour(frame: Frame) -> list[list[Tensor]]:
+    """For each colour, the planes of the mosaic that have it. Grey has one colour."""
+    planes: list[list[Tensor]] = [[] for _ in range(1 if frame.grey else 3)]
+    for (y, x), colour in np.ndenumerate(frame.visible_pattern):
+        planes[0 if frame.grey else colour].append(frame.visible[y::2, x::2])
+    return planes
+
+
 def block_colours(frame: Frame) -> Tensor:
-    """(3, rows, columns): each colour's mean in the blocks round the flow's knots. Grey has one colour."""
-    corners = [frame.visible[None, y::2, x::2] for y in (0, 1) for x in (0, 1)]
+    """(colours, rows, columns): the means of the blocks round the flow's knots; NaN where a sample clips."""
     rows, columns = frame.picture.height // KNOT, frame.picture.width // KNOT
-    means = torch.cat([F.avg_pool2d(corner.float(), KNOT // 2)[:, :rows, :columns] for corner in corners])
-    if frame.grey:
-        return means.mean(0, keepdim=True)
-    colours = torch.from_numpy(frame.visible_pattern.ravel())
-    return torch.stack([means[colours == colour].mean(0) for colour in range(3)])
+
+    def means(plane: Tensor) -> Tensor:
+        samples = plane[None].float()
+        return F.avg_pool2d(samples.masked_fill_(samples >= CLIPPED, math.nan), KNOT // 2)[0, :rows, :columns]
+
+    return torch.stack([torch.stack(list(map(means, own))).mean(0) for own in planes_by_colour(frame)])
 
 
 def paired_blocks(own: Tensor, reference: Tensor, flow: Tensor) -> tuple[np.ndarray, np.ndarray]:
@@ -95,17 +110,55 @@ def apply_curves(frame: Frame, curves: Sequence[Curve | None]) -> None:
             samples[...] = table.take(samples.view(np.uint16))
 
 
-def even_tones(frames: Sequence[Frame], flows: Sequence[Tensor], gains: Sequence[float]) -> None:
-    """Change `frames` (the reference first) so that each, times its gain, has the reference's tones.
+def even_tones(reference: Frame, tracks: Mapping[Frame, Track]) -> None:
+    """Change the tracked frames so that each, times its gain, has the tones of the `reference`."""
+    wanted = block_colours(reference)
 
-    A bracket's reference is its darkest frame, whose tones nobody wants. It first gets the middle frame's.
+    def even(frame: Frame) -> None:
+        own, theirs = paired_blocks(block_colours(frame), wanted, tracks[frame].flow.cpu())
+        apply_curves(frame, [fit_curve(*pair, tracks[frame].gain) for pair in zip(own, theirs)])
+
+    list(compute_map(even, list(tracks), torch.device("cpu")))
+
+
+def look_alike(a: Frame, b: Frame) -> bool:
+    """Whether they have their light and dark in the same places, whatever their curves."""
+    step = 1 + min(a.visible.shape) // (8 * THUMBNAIL_SIDE)
+    small = [F.adaptive_avg_pool2d(x.visible[None, ::step, ::step].float(), THUMBNAIL_SIDE) for x in (a, b)]
+    ranks = torch.stack([image.flatten().argsort().argsort() for image in small])
+    return a.grey == b.grey and bool(ranks.float().corrcoef()[0, 1] > SAME_SCENE)
+
+
+def quantiles(frame: Frame) -> np.ndarray:
+    """(colours, `QUANTILES`), from samples all over the frame."""
+    step = 1 + math.isqrt(frame.visible.numel() // SAMPLED_PIXELS)
+    samples = [own[0][::step, ::step].float().numpy() for own in planes_by_colour(frame)]
+    return np.array([np.quantile(some, np.linspace(0.002, 0.998, QUANTILES)) for some in samples])
+
+
+def match_histograms(frame: Frame, wanted: Frame) -> None:
+    """Give `frame` the tones of another, up to one gain, at which its brightest tones stay as they are."""
+    source, target = quantiles(frame), quantiles(wanted)
+    clear = np.flatnonzero(np.maximum(source, target).max(0) < NEARLY_CLIPPED)
+    if len(clear) >= LEAST_BLOCKS:
+        brightest = clear[-len(clear) // 10 :]
+        gain = float((target[:, brightest].sum() + 1e-6) / (source[:, brightest].sum() + 1e-6))
+        apply_curves(frame, [fit_curve(*pair, gain) for pair in zip(source, target)])
+
+
+def even_bracket(frames: Sequence[Frame]) -> None:
+    """Give a bracket's frames the middle one's tones, each through its neighbour. This needs no alignment.
+
+    A camera's curve falls on another part of the scene in each, so as they come no gain makes two alike.
     """
-    reference = block_colours(frames[0])
-    if usual_gain(gains) > 1:
-        index = gains.index(statistics.median_low(gains))
-        middle, darkest = paired_blocks(block_colours(frames[index]), reference, flows[index])
-        apply_curves(frames[0], [fit_curve(*pair, 1 / gains[index]) for pair in zip(darkest, middle)])
-        reference = block_colours(frames[0])
-    for frame, flow, gain in list(zip(frames, flows, gains))[1:]:
-        own, theirs = paired_blocks(block_colours(frame), reference, flow)
-        apply_curves(frame, [fit_curve(*pair, gain) for pair in zip(own, theirs)])
+    levels = {frame: float(frame.visible[::7, ::7].float().mean()) for frame in frames}
+    order = sorted(frames, key=levels.__getitem__)
+    if not order or levels[order[-1]] <= DISTINCT_EXPOSURES * levels[order[0]]:
+        return
+    middle = len(order) // 2
+    for outwards in order[middle:], order[middle::-1]:
+        wanted = outwards[0]
+        for frame in outwards[1:]:
+            if look_alike(frame, wanted):
+                match_histograms(frame, wanted)
+                wanted = frame

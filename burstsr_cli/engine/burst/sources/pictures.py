@@ -7,6 +7,7 @@ from pathlib import Path
 
 from burstsr_cli.engine.burst.merge.developed import FrameMaker
 from burstsr_cli.engine.burst.merge.frames import Frame
+from burstsr_cli.engine.burst.merge.tones import even_bracket
 from burstsr_cli.engine.burst.sources.picture_finishing import PictureFinisher, is_linear
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera.exif import Shot
@@ -65,4 +66,5 @@ class PictureSource:
         for shot, picture in run_batch("reading", read_stored, self.burst.shots, reporter, workers):
             frame = maker.make(str(shot.path), picture.pixels, shot.light, is_linear(picture))
             read[frame] = PictureFinisher(partial(read_stored, shot), shot.size, picture.exif.orientation)
+        even_bracket(list(read))
         return read

@@ -11,6 +11,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
+from burstsr_cli.engine.burst.merge.exposure import DEVELOPED_GAIN
 from burstsr_cli.engine.burst.synthesis.camera import Bursts, Options
 from burstsr_cli.engine.burst.synthesis.handheld import PHASE
 from burstsr_cli.engine.burst.synthesis.styling import Draws, Sensor, Style, blur
@@ -18,7 +19,6 @@ from burstsr_cli.engine.formats.camera.mosaics import RGGB, planes_of, seen_thro
 from burstsr_cli.engine.formats.camera.pipeline import srgb_to_linear
 from burstsr_cli.engine.formats.pictures.jpeg import decode_jpeg
 
-DEVELOPED_EXPOSURE = 0.35  # what the network sees of white
 LINEAR_OF_8_BITS = srgb_to_linear(np.arange(256) / 255).astype(np.float32)
 
 
@@ -149,12 +149,12 @@ def developed_bursts(srgb: Tensor, generator: torch.Generator, options: Develope
         return torch.from_numpy(np.stack([part(burst) for burst in made])).float().to(srgb.device)
 
     return Bursts(
-        frames=batch(lambda burst: planes_of(seen_through(RGGB, burst.frames))) * DEVELOPED_EXPOSURE,
-        truth=batch(lambda burst: burst.truth.transpose(2, 0, 1)) * DEVELOPED_EXPOSURE,
-        blurred=batch(lambda burst: burst.blurred.transpose(2, 0, 1)) * DEVELOPED_EXPOSURE,
+        frames=batch(lambda burst: planes_of(seen_through(RGGB, burst.frames))) * DEVELOPED_GAIN,
+        truth=batch(lambda burst: burst.truth.transpose(2, 0, 1)) * DEVELOPED_GAIN,
+        blurred=batch(lambda burst: burst.blurred.transpose(2, 0, 1)) * DEVELOPED_GAIN,
         positions=batch(lambda burst: planes_of(burst.positions)),
         camera_positions=batch(lambda burst: planes_of(burst.camera_positions)),
         matrices=batch(lambda _: np.eye(3)),
-        gains=batch(lambda _: np.full(3, 1 / DEVELOPED_EXPOSURE)),
+        gains=batch(lambda _: np.full(3, 1 / DEVELOPED_GAIN)),
         noise=batch(lambda burst: np.array([burst.sensor.shot, burst.sensor.read])),
     )

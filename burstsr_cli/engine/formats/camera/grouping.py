@@ -13,7 +13,7 @@ from burstsr_cli.engine.formats.camera.exif import Shot, read_picture_shot, read
 from burstsr_cli.engine.formats.camera.gathering import note_passed_over, shot_name
 from burstsr_cli.engine.formats.listing import distinct_names, name_order
 from burstsr_cli.engine.formats.pictures.reading import PHOTO_SUFFIXES
-from burstsr_cli.engine.reporting import Reporter
+from burstsr_cli.engine.reporting import Reporter, some_of
 from burstsr_cli.engine.runtime.parallel import run_batch
 from burstsr_cli.engine.storage.fingerprints import full_path
 
@@ -83,7 +83,7 @@ def card_folder(shot: Shot) -> tuple[Path, int] | None:
 def join_across_folders(runs: Sequence[list[Shot]], gap: float) -> list[list[Shot]]:
     """A camera starts `101CANON` as soon as `100CANON` is full, even within a burst."""
     joined: list[list[Shot]] = []
-    ending_in = defaultdict(list)  # by card folder
+    ending_in: dict[tuple[Path, int] | None, list[list[Shot]]] = defaultdict(list)  # by card folder
     for run in sorted(runs, key=lambda run: card_folder(run[0]) or (Path(), 0)):
         first, place = by_time(run)[0], card_folder(run[0])
         for earlier in ending_in[place[0], place[1] - 1] if place else []:
@@ -120,6 +120,16 @@ def note_long(burst: CameraBurst, gap: float, reporter: Reporter) -> None:
         reporter.note(
             f"{burst.name}: {len(burst.shots)} frames over {pauses:.0f} s count as one burst, as no pause is "
             f"over {gap:g} s; a shorter --gap splits them"
+        )
+
+
+def note_single(bursts: Sequence[CameraBurst], gap: float, reporter: Reporter) -> None:
+    """A folder of unrelated photos must not pass for merged."""
+    single = [burst.frames[0].name for burst in bursts if len(burst.shots) == 1 and burst.shots[0].developed]
+    if single:
+        reporter.note(
+            f"{some_of(single)}: not a burst, as no other picture of that camera and size lies within "
+            f"{gap:g} s (--gap); a single picture is only cleaned and enlarged"
         )
 
 
@@ -165,4 +175,5 @@ def sort_into_bursts(
     bursts = [CameraBurst(name, tuple(run)) for name, run in zip(burst_names(runs, inputs), runs)]
     for burst in bursts:
         note_long(burst, gap, reporter)
+    note_single(bursts, gap, reporter)
     return bursts
