@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from burstsr_cli.engine.burst.merge.aligned_burst import AlignedBurst, Layer
 from burstsr_cli.engine.burst.merge.bands import suspected_bands
-from burstsr_cli.engine.burst.merge.brackets import SPAN, Lights, apart, next_anchors
+from burstsr_cli.engine.burst.merge.brackets import DISTINCT, SPAN, Lights, apart, by_excess, next_anchors
 from burstsr_cli.engine.burst.merge.comparison import Comparison, colour_planes, compare
 from burstsr_cli.engine.burst.merge.exposure import network_exposure
 from burstsr_cli.engine.burst.merge.focus import focused_elsewhere
 from burstsr_cli.engine.burst.merge.frames import Frame
 from burstsr_cli.engine.burst.merge.ghosts import agreement
-from burstsr_cli.engine.burst.merge.light import broad_gain, even_light
+from burstsr_cli.engine.burst.merge.light import broad_gain, even_light, for_pixels
 from burstsr_cli.engine.burst.merge.tones import even_tones
 from burstsr_cli.engine.burst.motion.pyramid import KNOT
 from burstsr_cli.engine.burst.motion.tracking import Track, Tracker
@@ -24,7 +25,6 @@ from burstsr_cli.engine.runtime.grids import pixel_grid, read_at
 
 MIN_MATCH = 0.35  # other scenes score lower, and very noisy or blurred frames of this one higher
 BYTES_A_PIXEL = {"cpu": 300, "cuda": 50, "mps": 50}  # a CPU is faster with less at once
-NO_SLOPE = 1e-6  # layers share few tones, from which only their colour can be told
 
 Followed = dict[Frame, Track]
 
@@ -53,9 +53,9 @@ def assemble(reference: Frame, followed: Followed, device: torch.device) -> Alig
         gains=[1.0, *(track.gain for track in tracks)],
         flow=torch.stack([torch.zeros_like(flows[0]), *flows]),
         exposure=exposure,
-        light=torch.stack([torch.ones_like(lights[0]), *lights]),
+        light=torch.stack([torch.ones_like(lights[0]), *map(for_pixels, lights)]),
         agreement=torch.stack([torch.ones_like(agreements[0]), *agreements]),
-        unbanding=unbanding,
+        unbanding=None if unbanding is None else for_pixels(unbanding),
         helped=helped,
     )
 
@@ -72,21 +72,29 @@ class Aligner:
         """Those of `frames` that show the reference's scene."""
         if not frames:
             return {}
-        device = self.device
-        bands = suspected_bands(reference, frames)
-        searched = bands.flattened if bands else Frame.as_bayer
-        tracker = Tracker(searched(reference).to(device))
+        device, bands = self.device, suspected_bands(reference, frames)
         count = max(1, working_memory(device) // BYTES_A_PIXEL[device.type] // reference.mosaic.numel())
 
-        def follow_group(group: Sequence[Frame]) -> Followed:
+        def searched(frame: Frame, brighter: float) -> Tensor:
+            """Clipped as a frame that is so much `brighter` is, or the edges of highlights would differ."""
+            mosaic = bands.flattened(frame) if bands else frame.as_bayer()
+            return mosaic.clamp(max=1 / brighter).to(device) if brighter > DISTINCT else mosaic.to(device)
+
+        def follow_group(tracker: Tracker, group: Sequence[Frame]) -> Followed:
             gains = [self.lights[reference] / self.lights[frame] for frame in group]
-            tracks = tracker.track(torch.stack([searched(frame).to(device) for frame in group]), gains)
+            tracks = tracker.track(torch.stack(list(map(searched, group, gains))), gains)
             self.reporter.advance(len(group))
             return {frame: track for frame, track in zip(group, tracks) if track.match >= MIN_MATCH}
 
         self.reporter.start("aligning", len(frames))
-        groups = [frames[start : start + count] for start in range(0, len(frames), count)]
-        return dict(pair for found in compute_map(follow_group, groups, device) for pair in found.items())
+        followed: Followed = {}
+        for brighter, alike in by_excess(reference, frames, self.lights).items():
+            work = partial(follow_group, Tracker(searched(reference, brighter)))
+            for found in compute_map(
+                work, [alike[at : at + count] for at in range(0, len(alike), count)], device
+            ):
+                followed |= found
+        return {frame: followed[frame] for frame in frames if frame in followed}
 
     def on_anchor(self, anchor: Frame, anchors: Sequence[Frame], frames: Sequence[Frame]) -> AlignedBurst:
         """One layer: the frames near `anchor`'s light, and those that are nearer to no other's."""
@@ -125,7 +133,7 @@ class Aligner:
             gain, flow, usable = torch.ones(3, 1, 1), None, torch.ones(())
             for anchor, track, blocks in chain:
                 flow = torch.zeros_like(track.flow) if flow is None else flow
-                colour = broad_gain(blocks, torch.zeros(()), NO_SLOPE).exp().mean((1, 2), keepdim=True)
+                colour = broad_gain(blocks, uniform=True).exp().mean((1, 2), keepdim=True)
                 # A shorter layer fills what the others clip, so it is wanted even where things moved.
                 shows = blocks.inside * (agreement(blocks, colour) if longer else 1.0)
                 gain, usable = gain / (track.gain * colour), usable * carried(shows, flow)

@@ -17,9 +17,10 @@ from burstsr_cli.engine.burst.motion.pyramid import KNOT
 LEAST_BANDS = 0.015  # their amplitude: the network evens out fainter ones itself
 LEAST_CYCLES, LEAST_PERIOD = 1.5, 4  # across the frame, and in blocks; slower ones count as broad patches
 PERIODIC_SHARE = 0.6  # of a profile's energy, in one sine wave; things that move give far less
-OVERSAMPLING = 16  # of the spectrum, to place that wave's frequency to a small part of a cycle
+OVERSAMPLING = 8  # of the spectrum, so that its peak holds that wave's whole energy
 HARMONICS, SHORTEST_PERIOD = 4, 3  # of lamps that switch on and off, as far as the blocks resolve them
 ON_A_CIRCLE = 0.25  # how much the bands' amplitude may differ between the frames
+LEAST_BREADTH = 0.1  # of its radius: points on a line fit any circle, as a pattern in one frame does
 BLACK = 1e-4  # keeps the logarithm of a black row finite
 
 
@@ -30,9 +31,16 @@ def band_frequency(differences: Tensor) -> float | None:
     energy = torch.fft.rfft(centred, OVERSAMPLING * length).abs().square().mean(0) * 2 / length**2
     cycles = float(energy.argmax()) / OVERSAMPLING
     strong = energy.max() > max(LEAST_BANDS**2 / 2, PERIODIC_SHARE * float(centred.square().mean()))
-    if strong and LEAST_CYCLES <= cycles <= length / LEAST_PERIOD:
-        return 2 * math.pi * cycles / length
-    return None
+    if not (strong and LEAST_CYCLES <= cycles <= length / LEAST_PERIOD):
+        return None
+
+    def misfit(frequency: float) -> float:
+        places = torch.arange(length)
+        fitted = amplitudes_of(centred, places.expand_as(centred), frequency) @ waves(places, frequency).T
+        return float((centred - fitted).var(1).sum())
+
+    # With few cycles the spectrum's peak is biased, and a fit is not.
+    return min((2 * math.pi * (cycles + step / 40) / length for step in range(-8, 9)), key=misfit)
 
 
 def waves(places: Tensor, frequency: float) -> Tensor:
@@ -62,7 +70,9 @@ def own_bands(differences: Tensor, shifts: Tensor, frequency: float) -> Tensor |
     terms, squares = F.pad(2 * points, (0, 1), value=1), points.square().sum(1, keepdim=True)
     centre = torch.linalg.lstsq(terms, squares).solution[:2, 0]
     radii = (points - centre).norm(dim=1)
-    if len(points) < 3 or radii.std() > ON_A_CIRCLE * radii.mean() or radii.mean() > squares.max().sqrt():
+    radius, breadth = radii.mean(), torch.linalg.svdvals(points - points.mean(0))[-1] / len(points) ** 0.5
+    is_round = radii.std() < ON_A_CIRCLE * radius and breadth > LEAST_BREADTH * radius
+    if not is_round or radius > squares.max().sqrt():
         return None
     return waves(places, frequency) @ torch.cat([centre, amplitudes[:, 2:].mean(0)])
 

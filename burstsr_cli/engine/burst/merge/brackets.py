@@ -4,6 +4,7 @@ The network merges frames well within about 2 EV of the one that it starts from.
 in layers, each on an anchor frame of its own.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
@@ -11,31 +12,36 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from burstsr_cli.engine.burst.merge.frames import CLIPPED, Frame
-from burstsr_cli.engine.burst.motion.tracking import GREY_CLIPS
 
 SPAN = 4.5  # times an anchor's light, either way: further off, a merge falls behind its longest frame alone
 LINK = 18  # between two anchors at most: their layers then meet, and they share tones to be aligned by
 DISTINCT = 1.5  # less than this between two frames is flicker, and no bracket
 WORTH_A_LAYER = 1e-4  # the share of an anchor's samples that clip
+BLACK = 1e-5  # below any patch's noise
 PATCH = 16  # pixels a side, in which brightness is compared
 
 Lights = Mapping[Frame, float]
 
 
+def sorted_patches(frame: Frame) -> Tensor:
+    """Their means, darkest first. One in which anything clips counts as white."""
+    mosaic = frame.visible[None].float()
+    clips = F.max_pool2d(mosaic, PATCH) >= CLIPPED
+    return F.avg_pool2d(mosaic, PATCH).masked_fill(clips, 1).flatten().sort().values
+
+
 def brightness_ratio(darker: Tensor, brighter: Tensor) -> float:
     """From the sorted patches of two frames: the brighter half of those that neither clips."""
-    end = int((brighter < GREY_CLIPS).sum())
-    ours, theirs = (float(patches[end // 2 : end].sum()) for patches in (darker, brighter))
-    return min(max(theirs / ours, 1), LINK**2) if ours > 0 else LINK if theirs > 0 else 1
+    end = int((brighter < 1).sum())
+    ours, theirs = (patches[end // 2 : end].clamp(min=BLACK) for patches in (darker, brighter))
+    return float((theirs / ours).median().clamp(1, LINK**2)) if end else LINK
 
 
 def lights_of(frames: Sequence[Frame]) -> Lights:
     """In proportion to each frame's exposure: by their tags, or else by their tones, unaligned."""
     if all(frame.light for frame in frames):
         return {frame: frame.light for frame in frames}
-    tones = {
-        frame: F.avg_pool2d(frame.visible[None].float(), PATCH).flatten().sort().values for frame in frames
-    }
+    tones = {frame: sorted_patches(frame) for frame in frames}
     order = sorted(frames, key=lambda frame: float(tones[frame].mean()))
     lights = {order[0]: 1.0}
     for darker, brighter in pairwise(order):
@@ -45,6 +51,17 @@ def lights_of(frames: Sequence[Frame]) -> Lights:
 
 def apart(a: Frame, b: Frame, lights: Lights) -> float:
     return max(lights[a] / lights[b], lights[b] / lights[a])
+
+
+def by_excess(anchor: Frame, frames: Sequence[Frame], lights: Lights) -> dict[float, list[Frame]]:
+    """`frames` by how many times the anchor's light they have, to a third of a stop. 1 is no more."""
+    groups: dict[float, list[Frame]] = {}
+    for frame in frames:
+        excess = lights[frame] / lights[anchor]
+        groups.setdefault(2 ** (round(3 * math.log2(excess)) / 3) if excess > DISTINCT else 1, []).append(
+            frame
+        )
+    return groups
 
 
 def next_anchors(anchor: Frame, frames: Sequence[Frame], lights: Lights, longer: bool) -> list[Frame]:

@@ -21,7 +21,8 @@ from burstsr_cli.engine.runtime.grids import normalised, pixel_grid
 TOLERANCES = (0.4, 0.15, 0.05)  # in each round, blocks further off than this and their noise have moved
 BEST_ACCURACY = 0.02  # no block is believed beyond this, so that a few bright ones do not decide
 USUAL_CHANGE, USUAL_SLOPE = 0.05, 0.01  # where the blocks say little, the fit stays within about these
-FIT_BLOCKS = 6000  # more add time, and no accuracy, to a fit of six numbers
+FIT_CELLS = 1000  # more add time, and no accuracy, to a fit of six numbers
+DEEPEST_BANDS = 2.0  # the tolerance before they are known
 STRENGTH_CELL = 8  # blocks a side in which the bands' strength is measured, before it is smoothed
 STRENGTH_DOUBT = 0.05  # of the usual evidence: where there is less, the bands count as of usual strength
 
@@ -33,29 +34,42 @@ class Misfit(NamedTuple):
 
 def misfit_of(blocks: Comparison, gain: Tensor, tolerance: float) -> Misfit:
     ours = blocks.ours * gain.exp()
-    level = (
-        smooth(ours + blocks.theirs).div_(2).clamp_(min=1e-6)
-    )  # smoothed, or its noise would bias the ratio
-    error, variance = (blocks.theirs - ours) / level, blocks.variance / level**2 + BEST_ACCURACY**2
+    level = (ours + blocks.theirs).div_(2).clamp_(min=1e-6)
+    error = 2 * ((blocks.theirs - ours) / (2 * level)).clamp_(-0.8, 0.8).atanh_()  # log(theirs / ours)
+    variance = blocks.variance / level**2 + BEST_ACCURACY**2
     surprise = (error**2 / (variance + tolerance**2)).mean(0, keepdim=True)
-    return Misfit(error, (blocks.inside & blocks.unclipped) / variance / (1 + surprise / 4) ** 2)
+    return Misfit(error, (blocks.inside & blocks.unclipped) / variance / (1 + surprise) ** 2)
 
 
-def broad_gain(blocks: Comparison, known: Tensor, slope: float = USUAL_SLOPE) -> Tensor:
-    """What must be added to the gain `known` so far: a robust quadratic for each colour."""
+def pooled(blocks: Comparison, side: int) -> Comparison:
+    """In cells of `side` x `side` blocks, where a thing that moved stands out of the noise."""
+    counts = (blocks.inside & blocks.unclipped).float()
+    share = F.avg_pool2d(counts, side, ceil_mode=True)
+    ours, theirs, variance = (
+        F.avg_pool2d(part * counts, side, ceil_mode=True) / share.clamp(min=1e-9) for part in blocks[:3]
+    )
+    return Comparison(ours, theirs, variance / (share * side**2).clamp(min=1), share > 0, share > 0)
+
+
+def broad_gain(blocks: Comparison, known: Tensor | None = None, uniform: bool = False) -> Tensor:
+    """What must be added to the gain `known` so far: for each colour a robust quadratic, or one number."""
     rows, columns = blocks.ours.shape[1:]
-    x, y = map(normalised, pixel_grid(rows, columns, known.device), (columns, rows))
+    x, y = map(normalised, pixel_grid(rows, columns, blocks.ours.device), (columns, rows))
     basis = torch.stack([torch.ones_like(x), x, y, x * x - 1 / 3, x * y, y * y - 1 / 3])
-    prior = torch.tensor([USUAL_CHANGE, *[slope] * 5]).pow(-2).diag()
-    stride = math.ceil((rows * columns / FIT_BLOCKS) ** 0.5)
-    few = Comparison(*(part[:, ::stride, ::stride] for part in blocks))
-    terms, known = basis[:, ::stride, ::stride], known.expand_as(blocks.ours)[:, ::stride, ::stride]
+    side = max(2, math.ceil((rows * columns / FIT_CELLS) ** 0.5))
+    cells = pooled(blocks if known is None else blocks._replace(ours=blocks.ours * known.exp()), side)
+    terms = F.avg_pool2d(basis, side, ceil_mode=True)
+    precision = torch.tensor([USUAL_CHANGE, *[USUAL_SLOPE] * 5]) ** -2
     fit = torch.zeros(3, len(basis))
-    for tolerance in TOLERANCES:
-        error, weight = misfit_of(few, known + torch.tensordot(fit, terms, 1), tolerance)
-        weighted = weight.flatten(1)[:, None] * terms.flatten(1)
-        pull = (weighted * error.flatten(1)[:, None]).sum(2) - fit @ prior
-        fit = fit + torch.linalg.solve(weighted @ terms.flatten(1).T + prior, pull)
+    # One number comes first, since a quadratic would bend to fit a thing that moved.
+    for tolerance, count in [(each, 1) for each in TOLERANCES] + [(TOLERANCES[-1], 6)] * (
+        0 if uniform else 2
+    ):
+        error, weight = misfit_of(cells, torch.tensordot(fit, terms, 1), tolerance)
+        used = terms[:count].flatten(1)
+        weighted = weight.flatten(1)[:, None] * used
+        pull = (weighted * error.flatten(1)[:, None]).sum(2) - (fit * precision)[:, :count]
+        fit[:, :count] += torch.linalg.solve(weighted @ used.T + precision[:count].diag(), pull)
     return torch.tensordot(fit, basis, 1)
 
 
@@ -80,7 +94,7 @@ def find_bands(
     blocks: Sequence[Comparison], gains: Sequence[Tensor], flows: Sequence[Tensor]
 ) -> tuple[list[Tensor], Tensor | None] | None:
     """If there are bands, along the rows or the columns: each frame's, and the reference's own if known."""
-    misfits = [misfit_of(each, gain, TOLERANCES[0]) for each, gain in zip(blocks, gains)]
+    misfits = [misfit_of(each, gain, DEEPEST_BANDS) for each, gain in zip(blocks, gains)]
     for along in (2, 1):
         profiles = [profile_of(misfit, along) for misfit in misfits]
         if frequency := band_frequency(torch.stack(profiles).flatten(1)):
@@ -98,11 +112,15 @@ def find_bands(
     )
 
 
+def for_pixels(gain: Tensor) -> Tensor:
+    """A `gain` of blocks, sharpened by what their means and the interpolation between them flatten."""
+    logs = gain.log()
+    return (logs + (logs - smooth(logs)) / 2).exp()  # an eighth of the second difference
+
+
 def even_light(blocks: Sequence[Comparison], flows: Sequence[Tensor]) -> tuple[list[Tensor], Tensor | None]:
     """Each frame's gain (3, rows, columns) to the reference's light, and one that removes its bands."""
-    gains, own = [broad_gain(each, torch.zeros(())) for each in blocks], None
-    if blocks and (found := find_bands(blocks, gains, flows)):
-        # The first fit followed the bands a little, so it is made again without them.
-        bands, own = find_bands(blocks, [broad_gain(*pair) for pair in zip(blocks, found[0])], flows) or found
-        gains = [band + broad_gain(each, band) for each, band in zip(blocks, bands)]
+    found = find_bands(blocks, [broad_gain(each, uniform=True) for each in blocks], flows)
+    bands, own = found or ([torch.zeros(())] * len(blocks), None)
+    gains = [band + broad_gain(each, band) for each, band in zip(blocks, bands)]
     return [gain.exp() for gain in gains], None if own is None else (-own).exp()

@@ -21,6 +21,7 @@ EXPLAINED = 0.6  # a shift counts if it leaves less than this share of a tile's 
 UNEXPLAINED = 2  # times the usual tile's misfit: a tile below this is not worth a search
 KNOWN = 0.8  # pixels: a whole shift this near the flow is the motion that was found already
 VOTE_NOISE = 0.25  # of one block's vote, where neither motion is better
+SURE_VOTE = 0.7  # by which one block decides alone, as with a star just over the ridge
 SIGNIFICANT = 3.5  # times its noise, for a window's vote to overrule the wider one's
 
 
@@ -87,4 +88,4 @@ def verdicts(blocks: Blocks, first: Tensor, second: Tensor) -> Tensor:
         vote = smooth(vote) if depth == 0 else vote
         blocks_across = 2.7 if depth == 0 else 1.7 * 2**depth  # that the window holds, in effect
         verdict = vote.sign().where(vote.abs() > SIGNIFICANT * VOTE_NOISE / blocks_across, verdict)
-    return verdict
+    return votes[0].sign().where(votes[0].abs() > SURE_VOTE, verdict)
