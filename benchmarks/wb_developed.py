@@ -56,7 +56,7 @@ def under_casts(light, random):
 
 
 def measure(method, pictures):
-    """By cast, for each picture: the error, the uncertainty, and the change of luminance and of clipped pixels."""
+    """By cast, a row a picture: the error, the uncertainty, the change of luminance and of clipping."""
     rows, random = {}, np.random.default_rng(1)
     for pixels in pictures:
         light = light_of(cv2.resize(pixels, (SIDE, SIDE), interpolation=cv2.INTER_AREA))
