@@ -212,9 +212,6 @@ def test_each_command_that_takes_a_device_has_a_case():
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("name", CASES)
 def test_the_command_keeps_the_device_s_rules(cli, tmp_path, request, name, kind):
-    if (name, kind) == ("train_wb", "mps"):
-        reason = "colour/fc4.py does not use runtime.batch_norm.BatchNorm2d"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=DeviceFault, strict=True))
     steps = CASES[name](tmp_path, request)
     args = next(steps)
     with PretendGpu(kind) as gpu:
