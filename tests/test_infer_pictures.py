@@ -147,12 +147,12 @@ def test_a_bracket_has_the_middle_frames_shadows_and_the_short_ones_highlights(c
         shown = SRGB.from_linear((gain * light).clip(0, 1)) ** 1.2
         return (shown + np.random.default_rng(int(gain * 8)).normal(0, noise, shown.shape)).clip(0, 1)
 
-    light = SRGB.to_linear(cv2.resize(PHOTO, (96, 96), interpolation=cv2.INTER_AREA))
-    shots = shoot(tmp_path / "shots", [exposed(gain, 0.01) for gain in (2, 0.6, 6)], ".png")
+    light = SRGB.to_linear(PHOTO[:160, :160]) * np.geomspace(0.04, 1.8, 160)[:, None]
+    shots = shoot(tmp_path / "shots", [exposed(gain, 0.01) for gain in (2, 0.5, 6)], ".png")
     assert "a bracket" in cli("infer", shots, "-o", tmp_path / "a.png", "--scale", 1).err
     result, middle = read_picture(tmp_path / "a.png").pixels / 255, exposed(2, 0)
-    assert np.abs(result - middle)[middle < 0.6].mean() < 0.03
-    assert (middle == 1).mean() > 0.2 and (result > 0.99).mean() < 0.03
+    assert np.abs(result - middle)[middle < 0.6].mean() < 0.02
+    assert (middle == 1).mean() > 0.1 and (result > 0.99).mean() < 0.03
 
 
 def test_sharp_grey_lettering_gets_no_colour():

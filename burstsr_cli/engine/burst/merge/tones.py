@@ -29,7 +29,7 @@ LEAST_SLOPE = 0.2  # so that what the reference crushes to black is not lost fro
 DISTINCT_EXPOSURES = 1.5  # between the means of the darkest and the brightest frame of a bracket
 THUMBNAIL_SIDE = 12  # px, at which a hand's shake no longer matters
 SAMPLED_PIXELS, QUANTILES = 400_000, 500
-SAME_SCENE = 0.8  # the least rank correlation of two unaligned thumbnails
+SAME_SCENE = 0.8  # the least correlation of two unaligned thumbnails, given the same tones
 ROOT_OF_HALF = np.sqrt(
     np.nan_to_num(np.arange(1 << 16, dtype=np.uint16).view(np.float16)).clip(0), dtype="f4"
 )
@@ -123,10 +123,13 @@ def even_tones(reference: Frame, tracks: Mapping[Frame, Track]) -> None:
 
 def look_alike(a: Frame, b: Frame) -> bool:
     """Whether they have their light and dark in the same places, whatever their curves."""
-    step = 1 + min(a.visible.shape) // (8 * THUMBNAIL_SIDE)
+    step = 1 + 2 * (min(a.visible.shape) // (32 * THUMBNAIL_SIDE))  # odd, to meet every colour
     small = [F.adaptive_avg_pool2d(x.visible[None, ::step, ::step].float(), THUMBNAIL_SIDE) for x in (a, b)]
-    ranks = torch.stack([image.flatten().argsort().argsort() for image in small])
-    return a.grey == b.grey and bool(ranks.float().corrcoef()[0, 1] > SAME_SCENE)
+    darker, brighter = sorted(
+        (image.flatten().clamp(min=0).sqrt() for image in small), key=lambda x: float(x.sum())
+    )
+    with_its_tones = brighter.sort().values[darker.argsort().argsort()]
+    return a.grey == b.grey and bool(torch.stack([with_its_tones, brighter]).corrcoef()[0, 1] > SAME_SCENE)
 
 
 def quantiles(frame: Frame) -> np.ndarray:
@@ -156,6 +159,9 @@ def even_bracket(frames: Sequence[Frame]) -> None:
     if not order or levels[order[-1]] <= DISTINCT_EXPOSURES * levels[order[0]]:
         return
     middle = len(order) // 2
+    for frame in order:  # after compression, what has clipped lies anywhere near white
+        if levels[frame] > DISTINCT_EXPOSURES * levels[order[0]] and look_alike(frame, order[middle]):
+            frame.mosaic.masked_fill_(frame.mosaic >= NEARLY_CLIPPED, 1)
     for outwards in order[middle:], order[middle::-1]:
         wanted = outwards[0]
         for frame in outwards[1:]:
