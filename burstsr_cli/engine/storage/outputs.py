@@ -188,15 +188,18 @@ class Outputs:
         if self.overwrite:
             self.check_replaceable(target)
             return False
+        origins = origins_of(self.ledger, target)
+        if any(origin.job == plan.origin.job for origin in origins):
+            return True
         self.check_not_input(target)
-        if not (origins := origins_of(self.ledger, target)):
+        if not origins:
             self.check_replaceable(target)
             raise FileError(target, f"exists, and was edited or is not burstsr's; {WAY_OUT}")
         if not (alike := [origin for origin in origins if not origin.other_settings(plan.command)]):
             raise OtherSettings(target, f"exists, and {origins[0].other_settings(plan.command)}; {WAY_OUT}")
         if all(origin.other_sources(plan.origin) for origin in alike):
             raise FileError(target, f"exists, and {alike[0].other_sources(plan.origin)}; {WAY_OUT}")
-        return any(origin.job == plan.origin.job for origin in alike)
+        return False
 
     def check_not_input(self, target: Path) -> None:
         if identity(target) in self.inputs.files:
