@@ -19,6 +19,9 @@ from burstsr_cli.engine.formats.camera.fringes import RED, Fringes, measure_frin
 from burstsr_cli.engine.formats.camera.pipeline import MIDDLE_GREY
 
 MOST_PIXELS, MOST_FRAMES = 12e6, 6  # as many frames are measured as stay within both
+AROUND = np.ones((3, 3), np.uint8)
+STEEPEST = 40  # bright over dark: across a steeper edge, a sample is taken whole rather than interpolated
+SHADOWS = 10  # the percentile of a tile's local peaks that stands for its shadows and their noise
 KNOTS = 16  # a side of a tile, between which the shifts are as good as straight
 
 
@@ -48,15 +51,22 @@ def move_places(places: Tensor, fringes: Fringes, frame: Frame, box: Box) -> Non
         places[:, plane] += torch.from_numpy(shifts).permute(2, 0, 1).to(places.device)
 
 
+def shifted(plane: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    """Read at these places, without ringing, and without bleeding a lamp into the shadow beside it."""
+
+    def read(image: np.ndarray, kernel: int = cv2.INTER_NEAREST) -> np.ndarray:
+        return cv2.remap(image, xs, ys, kernel, borderMode=cv2.BORDER_REFLECT)
+
+    nearest, least, most = read(plane), read(cv2.erode(plane, AROUND)), read(cv2.dilate(plane, AROUND))
+    shadow = np.maximum(least, np.percentile(most[::4, ::4], SHADOWS))
+    between = (nearest < CLIPPED) & (most < STEEPEST * shadow)
+    return np.where(between, read(plane, cv2.INTER_LANCZOS4).clip(least, most), nearest)
+
+
 def resampled(planes: Tensor, fringes: Fringes, frame: Frame, box: Box) -> Tensor:
     """The frame's `planes` (4, h, w) in `box`, as a lens without fringes would have given them."""
     moved = planes.cpu().numpy().copy()
     y, x = np.indices(moved.shape[1:], np.float32)
     for plane, shifts in plane_shifts(fringes, frame, box):
-        xs, ys = x - shifts[..., 0] / 2, y - shifts[..., 1] / 2
-        smooth, nearest = (
-            cv2.remap(moved[plane], xs, ys, kernel, borderMode=cv2.BORDER_REFLECT)
-            for kernel in (cv2.INTER_LANCZOS4, cv2.INTER_NEAREST)
-        )
-        moved[plane] = np.where(nearest < CLIPPED, np.minimum(smooth, 1), nearest)  # clipped stays clipped
+        moved[plane] = shifted(moved[plane], x - shifts[..., 0] / 2, y - shifts[..., 1] / 2)
     return torch.from_numpy(moved).to(planes.device)

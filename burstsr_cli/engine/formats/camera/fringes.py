@@ -22,7 +22,7 @@ LEAST_MISFIT = 0.01  # of a block's contrast, so that no block outweighs all the
 MIN_BLOCKS = 12  # with edges; fewer cannot tell a lens from a coloured thing
 STIFFNESS = 0.1  # pulls each term to 0, where no block speaks for it
 SETTLED = 0.05  # px: a round that changes less is the last
-MIN_SHIFT = 0.2  # px anywhere in the frame; less cannot be seen, and some scenes suggest as much
+MIN_SHIFT = 0.4  # px anywhere in the frame; less hardly shows, and some scenes suggest as much
 SURE, LIKELY = 4, 1.5  # standard errors: to find a lens at fault, and then to correct its other colour too
 MAX_SHIFT = 12  # px; no lens has more, and the margin of a tile has room for it
 

@@ -1,7 +1,7 @@
 """Lifting the shadows of a wide scene, without halos.
 
 A local Laplacian filter (Paris, Hasinoff and Kautz 2011; its fast form by Aubry et al. 2014) shrinks the
-large steps of a small overview. A guided filter (He and Sun 2015) carries the gains over to the full size.
+large steps of a small overview. At full size, each pixel then gains what those as bright near it do.
 """
 
 from dataclasses import dataclass
@@ -9,9 +9,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ
+
+LUMINANCE = SRGB_TO_XYZ[1].astype(np.float32)
 DETAIL = 1.5  # stops: smaller differences are texture, and keep their contrast; larger ones are light
-GUIDE_BLUR = 1.0  # px of the overview
-GUIDE_CONTRAST = 0.1  # stops squared: where the overview varies less, the gain does not follow the pixels
+AROUND = 5  # px of the overview, which reach past an edge on both sides
+FLAT = 0.3  # stops squared: where the overview varies less, the gain does not follow the pixels
+RIM, GREY_RIM = 9, (2, 4)  # within so many px, what is lifted by these stops more than a neighbour turns grey
 DARKEST = 2.0**-16  # of white, which keeps logarithms finite
 
 
@@ -53,19 +57,27 @@ class Lift:
 
     @classmethod
     def fit(cls, logs: np.ndarray, gains: np.ndarray) -> "Lift":
-        def mean(values: np.ndarray) -> np.ndarray:
-            return cv2.GaussianBlur(values, (0, 0), GUIDE_BLUR)
+        """Around each place, the line from the gain of the darkest to that of the brightest."""
+        window = np.ones((AROUND, AROUND), np.uint8)
+        dark, bright = cv2.erode(logs, window), cv2.dilate(logs, window)
+        most, least = cv2.dilate(gains, window), cv2.erode(gains, window)
+        step = bright - dark
+        slope = (least - most) * step / (step**2 + FLAT)
+        offset = (most + least) / 2 - slope * (dark + bright) / 2
+        return cls(cv2.blur(slope, (3, 3)), cv2.blur(offset, (3, 3)))
 
-        covariance = mean(logs * gains) - mean(logs) * mean(gains)
-        slope = covariance / (mean(logs * logs) - mean(logs) ** 2 + GUIDE_CONTRAST)
-        return cls(mean(slope), mean(mean(gains) - slope * mean(logs)))
-
-    def gains(self, luminance: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
-        """Factors for pixels whose rows and columns lie at these shares of the frame's height and width."""
+    def apply(self, linear: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+        """Linear sRGB whose rows and columns lie at these shares of the frame's height and width, lifted."""
         height, width = self.slope.shape
         x, y = np.meshgrid(np.float32(across * width - 0.5), np.float32(down * height - 0.5))
         slope, offset = (
             cv2.remap(part, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
             for part in (self.slope, self.offset)
         )
-        return np.exp2(slope * stops(luminance) + offset)
+        luminance = linear @ LUMINANCE
+        logs = stops(luminance)
+        # At the foot of a steep edge the colours are unsure. Its glare hid that, before the lift.
+        flattened = -slope * (cv2.dilate(logs, np.ones((RIM, RIM), np.uint8)) - logs)
+        kept = ((GREY_RIM[1] - flattened) / (GREY_RIM[1] - GREY_RIM[0])).clip(0, 1)
+        gains = np.exp2(slope * logs + offset)
+        return linear * (gains * kept)[..., None] + (gains * (1 - kept) * luminance)[..., None]

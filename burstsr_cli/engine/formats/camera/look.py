@@ -8,19 +8,17 @@ from functools import partial, reduce
 import cv2
 import numpy as np
 
-from burstsr_cli.engine.formats.camera.lifting import Lift, flattening, stops
+from burstsr_cli.engine.formats.camera.lifting import LUMINANCE, Lift, flattening, stops
 from burstsr_cli.engine.formats.camera.pipeline import (
     CURVE_STEPS,
     MAX_EXPOSURE,
     MIDDLE_GREY,
-    SRGB_TO_XYZ,
     Colour,
     in_strips,
     look_up,
     upright,
 )
 
-LUMINANCE = SRGB_TO_XYZ[1].astype(np.float32)
 HALFWAY = 0.125  # the exposure that is shown half as bright as an endless one; fits Nikon's standard curve
 TONES = np.linspace(0, 1, 257)  # the displayed values at which a camera's own curve is sampled
 
@@ -89,7 +87,7 @@ class Look:
 
         def tone(linear: np.ndarray, rows: slice) -> np.ndarray:
             if self.lift and places:
-                linear *= self.lift.gains(linear @ LUMINANCE, places[0][rows], places[1])[..., None]
+                linear = self.lift.apply(linear, places[0][rows], places[1])
             return keeping_hue(linear, partial(look_up, curve))
 
         return in_strips(image, self.colour, self.white, bits, tone)
