@@ -10,6 +10,7 @@ from cameras import GAINS, psnr, read_merged, scene
 from PIL.ExifTags import Base as Tag
 from raw_files import QUAD_BAYER, X_TRANS, counts_of, gain_map, opcode_list, views, write, write_all
 
+from burstsr_cli.engine import merge
 from burstsr_cli.engine.formats.camera.fringes import measure_fringes
 from burstsr_cli.engine.formats.camera.mosaics import RGGB, pattern_of, seen_through
 from burstsr_cli.engine.formats.camera.patterns import demosaic
@@ -34,6 +35,13 @@ def test_other_patterns_merge_to_a_dng(merged, tmp_path, order):
     folder = write_all(tmp_path / "in", seen_through(pattern_of(order), FRAMES), order=order)
     bayer, _ = merged(write_all(tmp_path / "bayer", seen_through(RGGB, FRAMES)))
     assert psnr(merged(folder, "--preview")[0], TRUTH) > psnr(bayer, TRUTH) - 1.5
+
+
+def test_the_library_takes_the_same_kinds_as_arrays():
+    frames, truth = FRAMES[:2, :36, :36], TRUTH[:72, :72]
+    assert psnr(merge(seen_through(pattern_of(X_TRANS), frames), bayer=X_TRANS, reference=0), truth) > 33
+    assert psnr(merge(frames, reference=0), truth) > 33
+    assert psnr(merge(frames[..., 1], bayer=None, reference=0), truth[..., 1]) > 33
 
 
 def test_an_unknown_pattern_is_refused(cli, tmp_path):

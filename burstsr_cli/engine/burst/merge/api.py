@@ -13,11 +13,23 @@ from burstsr_cli.engine.burst.merge.handheld import HANDHELD_SCALE, merge_mosaic
 from burstsr_cli.engine.burst.merge.loading import load_merger
 from burstsr_cli.engine.burst.merge.reference import reference_first
 from burstsr_cli.engine.errors import UsageError
-from burstsr_cli.engine.formats.camera.mosaics import BAYER_ORDERS, mosaic_of, pattern_of, planes_of
+from burstsr_cli.engine.formats.camera.mosaics import mosaic_of, pattern_of, planes_of
+from burstsr_cli.engine.formats.camera.patterns import is_known
+from burstsr_cli.engine.formats.camera.phases import find_pattern
 from burstsr_cli.engine.reporting import QUIET, Reporter
 
 KINDS = ("handheld", "developed", "challenge")
 SCALES = (1, 2, 4)
+
+
+def checked_pattern(letters: str) -> np.ndarray:
+    if (
+        len(letters) in (4, 16, 36)
+        and set(letters) == set("RGB")
+        and is_known(pattern := pattern_of(letters))
+    ):
+        return pattern
+    raise UsageError("bayer is RGGB, GRBG, GBRG or BGGR, the letters of Quad Bayer or X-Trans, or None")
 
 
 @torch.inference_mode()
@@ -27,7 +39,8 @@ def merge(
     kind: Literal["handheld", "challenge", "developed"] = "handheld",
     scale: int | None = None,
     reference: int | None = None,
-    bayer: str = "RGGB",
+    bayer: str | None = "RGGB",
+    keep_fringes: bool = False,
     model: str | Path | None = None,
     device: str = "auto",
     reporter: Reporter = QUIET,
@@ -35,35 +48,44 @@ def merge(
     """Merge a burst into float32 (scale H, scale W, 3) linear camera RGB, on the reference frame's scale.
 
     `frames` are float mosaics (N, H, W) in the `bayer` order, or their planes (N, 4, H / 2, W / 2), as
-    `(raw - black) / (white - black)`: not white-balanced, and with negative values kept.
+    `(raw - black) / (white - black)`: not white-balanced, and with negative values kept. `bayer` spells the
+    pattern row by row: 4 letters, 16 for Quad Bayer or 36 for X-Trans. With None the sensor is monochrome,
+    and so is the result: (scale H, scale W). Frames that are demosaicked already are (N, H, W, 3).
 
     `handheld` is for anything from a real camera: scale 2 and the sharpest frame as the reference, unless
-    given. `challenge` is for bursts of the NTIRE generator: RGGB, scale 4 and frame 0.
+    given, and colour fringes go unless `keep_fringes`. `challenge` is for bursts of the NTIRE generator: RGGB,
+    scale 4 and frame 0.
 
     `developed` is for JPEG or video frames, with the same defaults as `handheld`. They are sRGB (N, H, W, 3)
     or grey (N, H, W), as uint8, uint16 or floats from 0 to 1. The result is of that kind too, from 0 to 1.
     """
     given = np.asarray(frames)
-    if kind not in KINDS or scale not in (None, *SCALES) or bayer not in BAYER_ORDERS:
-        raise UsageError(f"kind is one of {KINDS}, scale 1, 2 or 4, and bayer RGGB, GRBG, GBRG or BGGR")
+    if kind not in KINDS or scale not in (None, *SCALES):
+        raise UsageError(f"kind is one of {KINDS}, and scale 1, 2 or 4")
+    pattern = None if bayer is None else checked_pattern(bayer)
     if kind == "developed":
         check_pictures(given)
         merger = load_merger(kind, model, device)
         return merge_developed(merger, list(given), scale or HANDHELD_SCALE, reference, reporter)
-    if given.dtype.kind != "f" or not (given.ndim == 3 or (given.ndim == 4 and given.shape[1] == 4)):
+    planes = given.ndim == 4 and given.shape[1] == 4
+    full_colour = given.ndim == 4 and not planes and given.shape[3] == 3 and kind == "handheld"
+    if given.dtype.kind != "f" or not (given.ndim == 3 or planes or full_colour):
         raise UsageError(
-            f"frames are floats, (N, H, W) or (N, 4, h, w), not {given.dtype} {given.shape}; "
+            f"frames are floats, (N, H, W), (N, 4, h, w) or (N, H, W, 3), not {given.dtype} {given.shape}; "
             "for pictures, give kind='developed'"
         )
     mosaics = torch.from_numpy(np.require(given, np.float32, ["C", "W"]))
-    mosaics = mosaic_of(mosaics) if given.ndim == 4 else mosaics
-    if problem := size_problem(*mosaics.shape):
+    mosaics = mosaic_of(mosaics) if planes else mosaics
+    if problem := size_problem(*mosaics.shape[:3]):
         raise UsageError(problem)
     if not -2 < mosaics.min() <= mosaics.max() < 4:
         raise UsageError("frames must be finite, with black at 0 and white at 1")
     if kind == "handheld":
-        merger, scale = load_merger(kind, model, device), scale or HANDHELD_SCALE
-        return merge_mosaics(merger, mosaics.numpy(), scale, reference, reporter, pattern_of(bayer)).numpy()
+        samples, scale = mosaics.numpy(), scale or HANDHELD_SCALE
+        pattern = find_pattern(samples[0]) if full_colour else pattern
+        merger = load_merger("developed" if full_colour and pattern is None else kind, model, device)
+        merged = merge_mosaics(merger, samples, scale, reference, reporter, pattern, keep_fringes).numpy()
+        return merged if full_colour or bayer else merged[..., 0].copy()
     if bayer != "RGGB" or (mosaics.shape[1] | mosaics.shape[2]) % 2:
         raise UsageError("challenge bursts are RGGB, with even sides")
     burst = reference_first(planes_of(mosaics), reference)[None]
