@@ -23,8 +23,9 @@ from burstsr_cli.engine.burst.merge.frames import make_frame
 from burstsr_cli.engine.burst.merge.loading import load_merger
 from burstsr_cli.engine.burst.merge.selection import align_frames
 from burstsr_cli.engine.burst.merge.tiles import merge_image
-from burstsr_cli.engine.burst.sources.preview import demosaic
 from burstsr_cli.engine.formats.camera import dng
+from burstsr_cli.engine.formats.camera.mosaics import RGGB
+from burstsr_cli.engine.formats.camera.patterns import demosaic
 from burstsr_cli.engine.formats.camera.pipeline import srgb_to_linear
 from burstsr_cli.engine.formats.datasets.burst_sets import find_bursts
 from burstsr_cli.engine.formats.images import read_rgb
@@ -45,7 +46,7 @@ def psnr(image, truth):
 
 def align_and_average(mosaics):
     """The mean of the demosaicked frames, warped at twice the size by OpenCV's DIS flow."""
-    images = [demosaic(mosaic) for mosaic in mosaics]
+    images = [demosaic(mosaic, RGGB) for mosaic in mosaics]
     greys = [(255 * image.mean(2).clip(0, 1) ** 0.5).astype(np.uint8) for image in images]
     pixels = (np.dstack(np.mgrid[: 2 * len(greys[0]), : 2 * greys[0].shape[1]][::-1]) - 0.5) / 2
     flow = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)

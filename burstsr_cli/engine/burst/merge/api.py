@@ -47,14 +47,14 @@ def merge(
 ) -> np.ndarray:
     """Merge a burst into float32 (scale H, scale W, 3) linear camera RGB, on the reference frame's scale.
 
-    `frames` are float mosaics (N, H, W) in the `bayer` order, or their planes (N, 4, H / 2, W / 2), as
-    `(raw - black) / (white - black)`: not white-balanced, and with negative values kept. `bayer` spells the
-    pattern row by row: 4 letters, 16 for Quad Bayer or 36 for X-Trans. With None the sensor is monochrome,
-    and so is the result: (scale H, scale W). Frames that are demosaicked already are (N, H, W, 3).
+    `frames` are float mosaics (N, H, W) in the `bayer` order, or their planes (N, 4, H / 2, W / 2), as `(raw
+    - black) / (white - black)`: not white-balanced, and with negative values kept. `bayer` spells the pattern
+    row by row: 4 letters, 16 for Quad Bayer or 36 for X-Trans. With None the sensor is monochrome, and so is
+    the result: (scale H, scale W). Frames that are demosaicked already are (N, H, W, 3).
 
     `handheld` is for anything from a real camera: scale 2 and the sharpest frame as the reference, unless
-    given, and colour fringes go unless `keep_fringes`. `challenge` is for bursts of the NTIRE generator: RGGB,
-    scale 4 and frame 0.
+    given, and colour fringes go unless `keep_fringes`. `challenge` is for bursts of the NTIRE generator:
+    RGGB, scale 4 and frame 0.
 
     `developed` is for JPEG or video frames, with the same defaults as `handheld`. They are sRGB (N, H, W, 3)
     or grey (N, H, W), as uint8, uint16 or floats from 0 to 1. The result is of that kind too, from 0 to 1.
