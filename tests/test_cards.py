@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from cameras import expose, psnr, read_merged, save, save_all, scene, shaken
+from skimage.data import astronaut
 
 PLACES = {"a": (40, 120), "b": (310, 300), "c": (250, 20)}
 
@@ -115,6 +116,27 @@ def test_pictures_that_are_not_merged_are_named(cli, tmp_path):
         cv2.imwrite(str(card / name), np.random.default_rng(0).integers(0, 255, (32, 32, 3), np.uint8))
     run = cli("infer", card, "-o", tmp_path / "out")
     assert "phone" in run.err and "IMG_1.JPG" not in run.err
+
+
+def test_camera_files_beside_a_set_are_named(cli, tmp_path):
+    (burst := tmp_path / "all/0000").mkdir(parents=True)
+    cv2.imwrite(str(burst / "im_raw_00.png"), np.ones((16, 16, 4), np.uint16))
+    shoot(tmp_path / "all/holiday", "a")
+    run = cli("infer", tmp_path / "all", "-o", tmp_path / "out", "--model", "baseline")
+    assert "holiday: passed over IMG_1.dng" in run.err
+
+
+def test_jpeg_scenes_are_parted_too_and_their_results_are_no_frames(cli, tmp_path):
+    (card := tmp_path / "card").mkdir()
+    for index, letter in enumerate("aabb"):
+        top, left = PLACES[letter]
+        cv2.imwrite(str(card / f"{index}.jpg"), astronaut()[top + index :, left:][:128, :128, ::-1])
+    originals = times(card)
+    assert cli("infer", card, "-o", card / "merged").err.count("2 of 2 frames") == 2
+    assert "2 already done" in cli("infer", card, "-o", card / "merged").err
+    assert set(times(card / "merged")) == {"0.jpg", "2.jpg"}
+    assert cli("infer", card, "-o", card, "--overwrite", code=1).err.count("never overwritten") >= 1
+    assert originals.items() <= times(card).items()
 
 
 @pytest.mark.parametrize("kept", [0, 0.6])

@@ -261,7 +261,7 @@ def test_predictions_of_two_models_are_never_mixed(cli, tmp_path, photo):
     assert set(contents(tmp_path / "pred")) == {"0001.png"}
 
 
-@pytest.mark.parametrize("command", ["denoise"])
+@pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize("name", ["my.merges/", "my.merges", "v1.2", "all.png/"])
 def test_a_folders_name_may_have_a_dot(cli, tmp_path, command, name):
     cli(*COMMANDS[command](picture(tmp_path / "a.png", command)), "-o", f"{tmp_path}/{name}")

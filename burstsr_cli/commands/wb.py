@@ -34,9 +34,7 @@ def wb(
     ],
     out: Annotated[
         Path | None,
-        typer.Option(
-            "--out", "-o", help="A folder, or a file name for one photo. Without it, no picture is written."
-        ),
+        options.out_option("A folder, or a file name for one photo. Without it, no picture is written."),
     ] = None,
     method: Annotated[
         Literal["learned", "grey-world", "white-patch", "shades-of-grey", "grey-edge", "fc4"],

@@ -13,6 +13,7 @@ from burstsr_cli.engine.colour.finishing import finished_picture, result_suffix
 from burstsr_cli.engine.colour.methods import LEARNED, Estimate, Method
 from burstsr_cli.engine.colour.temperature import temperature
 from burstsr_cli.engine.errors import FileError, UsageError
+from burstsr_cli.engine.formats.camera.exif import time_taken
 from burstsr_cli.engine.formats.datasets.illuminant_sets import Labelled
 from burstsr_cli.engine.formats.datasets.set_levels import SetLevels
 from burstsr_cli.engine.formats.images import encode_rgb, read_image
@@ -118,7 +119,7 @@ def balance_files(
     job |= {"mask": bool(settings.mask)}
     protected = [*inputs, *files, *models, *mask_files]
     finish = {"strength": settings.strength, "keep_location": settings.keep_location}
-    outputs = Outputs(out or Path(), protected, job | finish, overwrite, kind="wb")
+    outputs = Outputs(out or Path(), protected, job | finish, overwrite, kind="wb", taken=time_taken)
     if table:  # the same command may refresh its own table, also after photos were added to its folders
         tables = Outputs(table, protected, job | {"inputs": inputs}, overwrite, kind="wb")
         tables.wanted([table])

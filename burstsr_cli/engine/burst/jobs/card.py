@@ -11,7 +11,7 @@ from burstsr_cli.engine.burst.jobs.scenes import Parts, Scene, SceneSplitter, ar
 from burstsr_cli.engine.burst.sources.source import CHALLENGE, Source
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera.dng import MERGE_SOFTWARE
-from burstsr_cli.engine.formats.camera.exif import exif_tags
+from burstsr_cli.engine.formats.camera.exif import exif_tags, time_taken
 from burstsr_cli.engine.reporting import CountingFailures, Reporter, some_of
 from burstsr_cli.engine.runtime.parallel import run_batch
 
@@ -21,11 +21,6 @@ WHOLE: Parts = []  # the finding that a burst was merged as one, with no frame u
 def is_merge(path: Path) -> bool:
     """A DNG that burstsr wrote says so, in whichever version and on whichever machine."""
     return str(exif_tags(path).get("Software")).startswith(MERGE_SOFTWARE)
-
-
-def time_taken(path: Path) -> str:
-    tags = exif_tags(path)
-    return str(tags.get("DateTimeOriginal") or tags.get("DateTime") or "")
 
 
 class CardJob(CameraJob):

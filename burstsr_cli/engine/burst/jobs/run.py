@@ -13,16 +13,19 @@ from burstsr_cli.engine.burst.sources.raw import RawSource
 from burstsr_cli.engine.burst.sources.source import CHALLENGE, Source
 from burstsr_cli.engine.burst.sources.video import VideoSource
 from burstsr_cli.engine.errors import FileError, UsageError
-from burstsr_cli.engine.formats.camera.gathering import gather
+from burstsr_cli.engine.formats.camera.gathering import gather, having, note_passed_over
 from burstsr_cli.engine.formats.camera.grouping import sort_into_bursts
-from burstsr_cli.engine.formats.datasets.burst_sets import StoredBurst, find_bursts
+from burstsr_cli.engine.formats.camera.raw import RAW_SUFFIXES
+from burstsr_cli.engine.formats.datasets.burst_sets import SPLITS, StoredBurst, find_bursts
 from burstsr_cli.engine.formats.datasets.challenge import FRAME_NAME
-from burstsr_cli.engine.formats.listing import distinct_names, name_order
-from burstsr_cli.engine.formats.video import read_clip
+from burstsr_cli.engine.formats.listing import distinct_names, entries, name_order, walk
+from burstsr_cli.engine.formats.pictures.reading import HEIF_SUFFIXES
+from burstsr_cli.engine.formats.video import VIDEO_SUFFIXES, read_clip
 from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.runtime.parallel import run_batch
 from burstsr_cli.engine.storage.settings import find_dataset
 
+CAMERA_SUFFIXES = RAW_SUFFIXES | HEIF_SUFFIXES | VIDEO_SUFFIXES | {".jpg", ".jpeg"}
 NO_DNG = (
     "a DNG cannot be made from developed pictures (JPEG, video or the like), as the sensor's own values are "
     "gone from them; a .tif keeps 16 bits"
@@ -50,6 +53,25 @@ def stored_bursts(paths: Sequence[Path]) -> list[StoredBurst]:
         names = distinct_names([burst.folder for burst in bursts])
         return [replace(burst, name=name) for burst, name in zip(bursts, names)]
     return bursts
+
+
+def note_beside_set(
+    paths: Sequence[Path], stored: Sequence[StoredBurst], out: Path, reporter: Reporter
+) -> None:
+    """Name the camera files that lie next to a set's PNG bursts. The set's own folders are not searched."""
+    own = {
+        out.resolve(),
+        *(place for b in stored for place in (b.folder.resolve(), b.folder.resolve().parent)),
+    }
+    for path in filter(Path.is_dir, paths):
+        beside = [
+            e for e in entries(path) if e.name.lower() not in ("gt", *SPLITS) and e.resolve() not in own
+        ]
+        files = [
+            file for entry in beside if entry.is_dir() for _, here in walk(entry, {*own}) for file in here
+        ]
+        shots = having(CAMERA_SUFFIXES, [*beside, *files])
+        note_passed_over(shots, f"{path} holds PNG bursts; merge them by themselves", reporter)
 
 
 def frames_with_truth(path: Path) -> Path | None:
@@ -99,6 +121,7 @@ def infer(inputs: Sequence[Path | str], options: InferOptions, reporter: Reporte
         options = replace(options, reference=0)  # a clip's source puts that moment's frame first
     elif stored := stored_bursts(paths):
         destination.expect(len(stored), "bursts")
+        note_beside_set(paths, stored, options.out, reporter)
         note_short([len(burst.frames) for burst in stored], options.frames, reporter)
         files = [*paths, *(path for burst in stored for path in burst.files())]
         stored = [replace(burst, frames=burst.frames[: options.frames]) for burst in stored]

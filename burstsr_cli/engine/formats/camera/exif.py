@@ -67,6 +67,12 @@ def exif_tags(path: Path) -> dict[str, Any]:
     return tags
 
 
+def time_taken(path: Path) -> str:
+    """As the tags spell it, or empty."""
+    tags = exif_tags(path)
+    return str(tags.get("DateTimeOriginal") or tags.get("DateTime") or "")
+
+
 def shot_from(path: Path, size: tuple[int, int], tags: dict[str, Any]) -> Shot:
     """`tags` are by EXIF's names."""
 
