@@ -215,6 +215,14 @@ def test_a_merge_that_the_ledger_does_not_know_is_told_by_its_tags(cli, tmp_path
     assert "2 of 2 frames" in cli("infer", card, "-o", card / "merged.dng", "--overwrite").err
 
 
+def test_an_older_versions_pictures_in_out_are_no_burst(cli, tmp_path):
+    card = shoot(tmp_path / "card", "a")
+    (card / "merged").mkdir()
+    cv2.imwrite(str(card / "merged/old.jpg"), astronaut()[:32, :32])
+    assert "not read" in cli("infer", card, "-o", card / "merged").err
+    assert set(times(card / "merged")) == {"old.jpg", "card.dng"}
+
+
 def test_a_small_crop_needs_little_memory(cli, tmp_path, monkeypatch):
     args = ("infer", save_all(tmp_path / "in", shaken(scene(), 2)), "--crop", "0,0,32,32", "-o")
     memory = namedtuple("Memory", "available")

@@ -62,12 +62,18 @@ class Destination:
 
 
 def without_results(
-    out: Path | None, inputs: Sequence[Path], files: list[Path], kind: str = "", reporter: Reporter = QUIET
+    out: Path | None,
+    inputs: Sequence[Path],
+    files: list[Path],
+    kind: str = "",
+    reporter: Reporter = QUIET,
+    signed: Collection[str] = (),
 ) -> list[Path]:
     """The `files` found under `inputs`, but for the results of the command `kind`.
 
     A result is left out if it was made from others of the `files`, or lies in `out` and is not named. So is
     any other file in an `out` inside an input folder, with a note: an older burstsr may have written it.
+    That does not go for files with a `signed` suffix, which the caller can tell by their content.
     """
     ledger, named, listed = Ledger(), set(map(full_path, inputs)), set(map(full_path, files))
     place = out.resolve() if out else None
@@ -84,7 +90,8 @@ def without_results(
         in_out = bool(place and file.resolve().is_relative_to(place)) and full_path(file) not in named
         origins = [origin for origin in origins_of(ledger, file) if origin.kind == kind] if kind else []
         if not any(in_out or made_from_listed(file, origin) for origin in origins):
-            (unknown if in_out and out_is_inside else kept).append(file)
+            doubtful = in_out and out_is_inside and file.suffix.lower() not in signed
+            (unknown if doubtful else kept).append(file)
     if kept and unknown:
         reporter.note(f"not read, as the results go to {out}: {some_of(unknown)}")
     return kept or files

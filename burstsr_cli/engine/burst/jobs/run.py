@@ -90,7 +90,13 @@ def camera_sources(
 ) -> tuple[list[Source], list[Path]]:
     """The bursts and clips under `paths`, and all of their files, also those past `--frames`."""
     wants_dng = options.output_format("") == "dng"
-    found = gather(paths, reporter, raw_first=wants_dng or options.to_file, clips_only=options.at is not None)
+    found = gather(
+        paths,
+        options.out,
+        reporter,
+        raw_first=wants_dng or options.to_file,
+        clips_only=options.at is not None,
+    )
     if options.at is not None and not found.clips:
         raise UsageError("--at is for video clips, and none was given")
     if wants_dng and not found.raws:

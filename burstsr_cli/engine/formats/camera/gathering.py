@@ -72,7 +72,7 @@ def nothing_to_merge(path: Path, files: Sequence[Path]) -> FileError:
     return FileError(path, "no camera RAW files, pictures, video clips or challenge bursts found")
 
 
-def list_files(inputs: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+def list_files(inputs: Sequence[Path], out: Path, reporter: Reporter) -> tuple[list[Path], list[Path]]:
     """The files under the folders among `inputs`, and the other ones that are named one by one."""
     seen: set[Path] = set()
     listed: list[Path] = []
@@ -87,13 +87,15 @@ def list_files(inputs: Sequence[Path]) -> tuple[list[Path], list[Path]]:
         file for file in named if file.resolve().parent not in seen or file.suffix.lower() in VIDEO_SUFFIXES
     ]
     set_of_loose = set(loose)
-    listed = without_results(None, inputs, listed, "infer")
+    listed = without_results(out, inputs, listed, "infer", reporter, RAW_SUFFIXES | SIDECAR_SUFFIXES)
     return [file for file in listed if file not in set_of_loose], loose
 
 
-def gather(inputs: Sequence[Path], reporter: Reporter, raw_first: bool, clips_only: bool) -> Gathered:
+def gather(
+    inputs: Sequence[Path], out: Path, reporter: Reporter, raw_first: bool, clips_only: bool
+) -> Gathered:
     """With `raw_first`, RAW files leave no room for anything else. All but twins is named if passed over."""
-    listed, named = list_files(inputs)
+    listed, named = list_files(inputs, out, reporter)
     files = [*listed, *named]
     clips = having(VIDEO_SUFFIXES, files)
     if clips_only:
