@@ -44,10 +44,9 @@ def psnr(image, truth):
     return -10 * np.log10(np.mean(error[16:-16, 16:-16] ** 2))
 
 
-def align_and_average(mosaics):
-    """The mean of the demosaicked frames, warped at twice the size by OpenCV's DIS flow."""
-    images = [demosaic(mosaic, RGGB) for mosaic in mosaics]
-    greys = [(255 * image.mean(2).clip(0, 1) ** 0.5).astype(np.uint8) for image in images]
+def average_by_flow(images, gamma=0.5):
+    """The mean at twice the size, warped by OpenCV's DIS flow, which sees the images to this power."""
+    greys = [(255 * image.mean(2).clip(0, 1) ** gamma).astype(np.uint8) for image in images]
     pixels = (np.dstack(np.mgrid[: 2 * len(greys[0]), : 2 * greys[0].shape[1]][::-1]) - 0.5) / 2
     flow = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     maps = [
@@ -58,14 +57,18 @@ def align_and_average(mosaics):
     return np.mean(warped, 0)
 
 
+def align_and_average(mosaics):
+    return average_by_flow([demosaic(mosaic, RGGB) for mosaic in mosaics])
+
+
+def kodak_photos():
+    """Which no model has seen, from their truth images."""
+    bursts = find_bursts(DATA / "kodak-bursts")
+    return [develop(burst.read_truth().transpose(1, 2, 0), burst.colours(), 1) for burst in bursts]
+
+
 def quality(folder=None):
-    if folder:
-        scenes = [read_rgb(path) for path in sorted(Path(folder).iterdir())]
-    else:  # the Kodak photos, which the model has not seen, from their truth images
-        scenes = [
-            develop(b.read_truth().transpose(1, 2, 0), b.colours(), 1)
-            for b in find_bursts(DATA / "kodak-bursts")
-        ]
+    scenes = [read_rgb(path) for path in sorted(Path(folder).iterdir())] if folder else kodak_photos()
     model = load_merger("handheld", device="cpu")
 
     def measure(index, near):
@@ -85,7 +88,7 @@ def quality(folder=None):
             print(name, *rows.mean(0).round(2), sep=" | ")
 
 
-def shaken_mosaics(megapixels, frames):
+def shaken_scenes(megapixels, frames):
     """A wall of photos under a hand shake of 2% and a turn of up to half a degree."""
     height = round((megapixels * 0.75e6) ** 0.5)
     width, rng = height * 4 // 3, np.random.default_rng(0)
@@ -98,8 +101,13 @@ def shaken_mosaics(megapixels, frames):
     for _ in range(frames):
         move = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(-0.5, 0.5), 1)
         move[:, 2] += rng.uniform(-0.01, 0.01, 2) * width
-        seen = cv2.warpAffine(scene, move, (width, height), borderMode=cv2.BORDER_REFLECT)
-        mosaic = 0.01 * rng.standard_normal((height, width), np.float32)
+        yield cv2.warpAffine(scene, move, (width, height), borderMode=cv2.BORDER_REFLECT)
+
+
+def shaken_mosaics(megapixels, frames):
+    rng = np.random.default_rng(1)
+    for seen in shaken_scenes(megapixels, frames):
+        mosaic = 0.01 * rng.standard_normal(seen.shape[:2], np.float32)
         for y, x in np.ndindex(2, 2):
             mosaic[y::2, x::2] += seen[y::2, x::2, y + x]
         yield mosaic

@@ -20,7 +20,19 @@ from pathlib import Path
 import psutil
 from yardsticks import EARLIER, Failed, command, earlier_command, earlier_seconds
 
-AREAS = "challenge", "handheld", "raw", "synthesis", "scoring", "training", "wb", "depth", "calib", "data"
+AREAS = (
+    "challenge",
+    "handheld",
+    "raw",
+    "developed",
+    "synthesis",
+    "scoring",
+    "training",
+    "wb",
+    "depth",
+    "calib",
+    "data",
+)
 
 
 def call(work):
