@@ -22,7 +22,8 @@ UNEXPLAINED = 2  # times the usual tile's misfit: a tile below this is not worth
 KNOWN = 0.8  # pixels: a whole shift this near the flow is the motion that was found already
 VOTE_NOISE = 0.25  # of one block's vote, where neither motion is better
 SURE_VOTE = 0.7  # by which one block decides alone, as with a star just over the ridge
-SIGNIFICANT = 3.5  # times its noise, for a window's vote to overrule the wider one's
+FIRST_WINDOW, WIDER = 2.7, 1.7  # by which smoothing, and then each halving, lowers that noise
+SIGNIFICANT = 3  # times its noise, for a window's vote to overrule the wider one's
 
 
 class Lead(NamedTuple):
@@ -79,13 +80,13 @@ def verdicts(blocks: Blocks, first: Tensor, second: Tensor) -> Tensor:
     Where a block cannot tell, as between stars, its surroundings decide.
     """
     one, other = (block_sums((blocks.frames - blocks.seen(flow)).square_()) for flow in (first, second))
-    votes = [(one - other) / (one + other + 1e-12) * (blocks.inside(first) & blocks.inside(second))]
-    while min(votes[-1].shape[2:]) > 3:
-        votes.append(halve(votes[-1]))
-    verdict = torch.zeros_like(votes[-1])
-    for depth, vote in reversed(list(enumerate(votes))):
-        verdict = verdict if verdict.shape == vote.shape else enlarge(verdict, 2, vote)
-        vote = smooth(vote) if depth == 0 else vote
-        blocks_across = 2.7 if depth == 0 else 1.7 * 2**depth  # that the window holds, in effect
-        verdict = vote.sign().where(vote.abs() > SIGNIFICANT * VOTE_NOISE / blocks_across, verdict)
-    return votes[0].sign().where(votes[0].abs() > SURE_VOTE, verdict)
+    vote = (one - other) / (one + other + 1e-12) * (blocks.inside(first) & blocks.inside(second))
+    # Each window's mean vote, in its own noise. Sure windows are capped before they join in wider ones, or
+    # the ground would outvote a whole sky of faint stars.
+    scores = [smooth(vote) * (FIRST_WINDOW / VOTE_NOISE)]
+    while min(scores[-1].shape[2:]) > 3:
+        scores.append(halve(scores[-1].clamp(-SIGNIFICANT, SIGNIFICANT)) * WIDER)
+    verdict = scores[-1].sign() * (scores[-1].abs() > 1)
+    for score in reversed(scores[:-1]):
+        verdict = score.sign().where(score.abs() > SIGNIFICANT, enlarge(verdict, 2, score))
+    return vote.sign().where(vote.abs() > SURE_VOTE, verdict)
