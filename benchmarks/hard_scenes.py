@@ -160,7 +160,9 @@ def night_halves():
     other = cv2.warpAffine(other, move, one.shape, flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
     dark = (cv2.GaussianBlur(one, (0, 0), 8) < np.median(one))[40:-40, 40:-40]
     a, b = ((x - cv2.GaussianBlur(x, (0, 0), 4))[40:-40, 40:-40] for x in (one, other))
-    specks = cv2.connectedComponents(np.uint8(dark & (np.abs(a - b) > 0.2 * np.median(one))))[0] - 1
+    bar, near = 0.1 * np.median(one), np.ones((9, 9))  # a speck stands out where the other half is flat
+    alone = [(np.abs(x) > bar) & (cv2.dilate(np.abs(y), near) < bar / 3) for x, y in ((a, b), (b, a))]
+    specks = cv2.connectedComponents(np.uint8(dark & (alone[0] | alone[1])))[0] - 1
     alike = np.corrcoef(a[dark], b[dark])[0, 1]
     print(f"night-burst's halves, in the shadows: detail correlates by {alike:.2f}; {specks} specks")
 
