@@ -13,6 +13,8 @@ from PIL.TiffImagePlugin import IFDRational
 from skimage.data import astronaut, coffee
 
 from burstsr_cli.engine import UsageError, merge, synthesise
+from burstsr_cli.engine.burst.merge.brackets import lights_of
+from burstsr_cli.engine.burst.merge.developed import FrameMaker
 from burstsr_cli.engine.formats.pictures.profiles import SRGB, make_profile
 from burstsr_cli.engine.formats.pictures.reading import Picture, read_picture, to_depth
 from burstsr_cli.engine.formats.pictures.writing import encode_picture
@@ -216,3 +218,9 @@ def test_wb_and_synth_read_heic_and_refuse_a_jpeg_with_a_hole(cli, tmp_path, dat
     for command in ("wb", hole), ("synth", "--src", hole, "--out", tmp_path / "other"):
         assert "hole.jpg" in cli(*command, code=1).err
     assert capfd.readouterr().err == ""
+
+
+def test_a_long_pan_over_glints_without_tags_is_no_bracket():
+    maker, glinting = FrameMaker(), np.where(np.random.default_rng(0).random((320, 320, 1)) < 0.008, 1, PHOTO)
+    frames = [maker.make(str(k), to_depth(glinting[k : k + 96, k : k + 128], 8)) for k in range(30)]
+    assert max(lights_of(frames).values()) == 1

@@ -6,8 +6,8 @@ in layers, each on an anchor frame of its own.
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -16,6 +16,8 @@ from burstsr_cli.engine.burst.merge.frames import CLIPPED, Frame
 SPAN = 4.5  # times an anchor's light, either way: further off, a merge falls behind its longest frame alone
 LINK = 18  # between two anchors at most: their layers then meet, and they share tones to be aligned by
 DISTINCT = 1.5  # less than this between two frames is flicker, and no bracket
+ALIKE = 1.2  # clipping cannot shrink a distinct step to less than this
+MOSTLY_WHITE = 0.9  # a patch's mean
 WORTH_A_LAYER = 1e-4  # the share of an anchor's samples that clip
 BLACK = 1e-5  # below any patch's noise
 PATCH = 16  # pixels a side, in which brightness is compared
@@ -24,17 +26,24 @@ Lights = Mapping[Frame, float]
 
 
 def sorted_patches(frame: Frame) -> Tensor:
-    """Their means, darkest first. One in which anything clips counts as white."""
+    """Their means, darkest first: as they are, and with each in which anything clips counted as white."""
     mosaic = frame.visible[None].float()
     clips = F.max_pool2d(mosaic, PATCH) >= CLIPPED
-    return F.avg_pool2d(mosaic, PATCH).masked_fill(clips, 1).flatten().sort().values
+    means = F.avg_pool2d(mosaic, PATCH)
+    return torch.cat([means, means.masked_fill(clips, 1)]).flatten(1).sort().values
+
+
+def patch_ratio(darker: Tensor, brighter: Tensor) -> float:
+    """From sorted patches of two frames: the brighter half of those that neither clips."""
+    end = int((brighter < MOSTLY_WHITE).sum())
+    ours, theirs = (patches[end // 2 : end].clamp(min=BLACK) for patches in (darker, brighter))
+    return float((theirs / ours).median().clamp(1, LINK**2)) if end else LINK
 
 
 def brightness_ratio(darker: Tensor, brighter: Tensor) -> float:
-    """From the sorted patches of two frames: the brighter half of those that neither clips."""
-    end = int((brighter < 1).sum())
-    ours, theirs = (patches[end // 2 : end].clamp(min=BLACK) for patches in (darker, brighter))
-    return float((theirs / ours).median().clamp(1, LINK**2)) if end else LINK
+    """Where glints clip in nearly every patch, the few others are mere chance: the plain means tell."""
+    plain, unclipped = map(patch_ratio, darker, brighter)
+    return plain if plain < ALIKE else unclipped
 
 
 def lights_of(frames: Sequence[Frame]) -> Lights:
@@ -42,11 +51,12 @@ def lights_of(frames: Sequence[Frame]) -> Lights:
     if all(frame.light for frame in frames):
         return {frame: frame.light for frame in frames}
     tones = {frame: sorted_patches(frame) for frame in frames}
-    order = sorted(frames, key=lambda frame: float(tones[frame].mean()))
-    lights = {order[0]: 1.0}
-    for darker, brighter in pairwise(order):
-        lights[brighter] = lights[darker] * brightness_ratio(tones[darker], tones[brighter])
-    return lights if lights[order[-1]] >= DISTINCT else dict.fromkeys(frames, 1.0)
+    order = sorted(frames, key=lambda frame: float(tones[frame][0].mean()))
+    lights, step = {order[0]: 1.0}, order[0]
+    for frame in order[1:]:  # from the last distinct step: small errors would add up from frame to frame
+        lights[frame] = lights[step] * brightness_ratio(tones[step], tones[frame])
+        step = frame if lights[frame] >= DISTINCT * lights[step] else step
+    return lights if max(lights.values()) >= DISTINCT else dict.fromkeys(frames, 1.0)
 
 
 def apart(a: Frame, b: Frame, lights: Lights) -> float:
