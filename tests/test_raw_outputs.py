@@ -58,6 +58,13 @@ def test_custom_illuminants_are_carried_over(cli, tmp_path):
         assert file.pages.first.tags[Tag.DNGVersion].value == bytes((1, 6, 0, 0))
 
 
+def test_illuminant_data_is_turned_to_our_byte_order(tmp_path):
+    numbers = 0, 3457, 10000, 3585, 10000
+    tags = [(52533, BYTES, 18, struct.pack(">H4I", *numbers), True)]
+    tifffile.imwrite(tmp_path / "a.dng", np.zeros((8, 8), np.uint16), byteorder=">", extratags=tags)
+    assert read_dng_tags(tmp_path / "a.dng")[52533][1] == struct.pack("<H4I", *numbers)
+
+
 def makers_note(make, offset):
     """As each maker lays it out, for this offset in the file."""
     lens_range = rationals([18, 55, 3.5, 5.6])

@@ -64,6 +64,12 @@ def estimated_colour(image: np.ndarray, colour: Colour) -> Colour:
     return replace(colour, gains=illuminant[1] / illuminant)
 
 
+def headroom_for(brightest: float) -> float:
+    if brightest <= NO_HEADROOM:
+        return 1
+    return 2 ** (math.ceil(math.log2(brightest) / HEADROOM_STEP) * HEADROOM_STEP)
+
+
 def needs_floats(image: np.ndarray, headroom: float, longest: float) -> bool:
     """Whether 16 bits up to `headroom` would lose what a frame `longest` times as bright has brought."""
     if (span := headroom * longest) < WIDE_RANGE:
@@ -173,11 +179,7 @@ class RawFinisher:
     def write_dng(
         self, merged: Merged, request: Request, colour: Colour, brightest: float, file: BinaryIO
     ) -> None:
-        headroom = (
-            2 ** (math.ceil(math.log2(brightest) / HEADROOM_STEP) * HEADROOM_STEP)
-            if brightest > NO_HEADROOM
-            else 1
-        )
+        headroom = headroom_for(brightest)
         image = merged.image.clip(0, headroom, out=merged.image)
         storage = linear_dng.Storage(headroom, needs_floats(image, headroom, merged.longest))
         if storage.floating:
@@ -217,7 +219,8 @@ class RawFinisher:
         image, colour = merged.image, self.sensor.colour
         places = places_of(image.shape, merged.corner, (request.scale, request.scale))
         if request.auto_wb and not self.sensor.monochrome:
-            colour = estimated_colour(image, colour)
+            whole = self.overview(merged) if request.cropped or self.sensor.shading else image
+            colour = estimated_colour(whole, colour)
         brightest = self.restore(image, places, colour, merged.ceiling)
 
         is_picture = request.format not in ("dng", CHALLENGE)
@@ -227,9 +230,8 @@ class RawFinisher:
             look = replace(look, exposure=request.exposure or 1)
         preview = self.encode_preview(merged, request.scale, look) if request.preview else None
         if is_picture:
-            file.write(
-                self.encode(self.picture(image, places, look, 16 if request.format == "tif" else 8), request)
-            )
+            pixels = self.picture(image, places, look, 16 if request.format == "tif" else 8)
+            file.write(self.encode(pixels, request))
         elif request.format == CHALLENGE:
             file.write(encode_linear(demosaic(image, None).transpose(2, 0, 1)))
         else:

@@ -24,7 +24,8 @@ JPEG_XL = 52546  # as a Compression
 CFA_PATTERN = 33422  # TIFF/EP's tag; Pillow gives its name to EXIF's
 RATIONAL_TYPES = TiffTags.RATIONAL, TiffTags.SIGNED_RATIONAL
 # Since DNG 1.6: a third illuminant with its matrices and table, and the data of custom illuminants.
-FURTHER_ILLUMINANTS = (52529, 52530, 52531, 52532, 52537, 52533, 52534, 52535)
+ILLUMINANT_DATA = (52533, 52534, 52535)
+FURTHER_ILLUMINANTS = (52529, 52530, 52531, 52532, 52537, *ILLUMINANT_DATA)
 # Tags that describe the camera and its colours, and so hold for a merge as they do for its frames.
 CARRIED_OVER = [
     *(
@@ -90,6 +91,8 @@ def raw_pages(tiff: tifffile.TiffFile) -> list[tifffile.TiffPage]:
 
 def tag_value(tag: tifffile.TiffTag, tiff: tifffile.TiffFile) -> Any:
     """None for a fraction over 0, which stands for "unknown"."""
+    if tag.code in ILLUMINANT_DATA and tiff.byteorder == ">":  # a short, then longs; we write little-endian
+        return tag.value[1::-1] + np.frombuffer(tag.value, ">u4", offset=2).astype("<u4").tobytes()
     if tag.dtype not in RATIONAL_TYPES:
         return tuple(tag.value.tolist()) if isinstance(tag.value, np.ndarray) else tag.value
     # tifffile hands out only the first half of a list of over 1024 fractions, such as a black level by row.
