@@ -10,9 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from burstsr_cli import engine
+from burstsr_cli.engine import roll_measure
 from burstsr_cli.engine.calib import perception
 from burstsr_cli.engine.calib.camera import Camera
-from burstsr_cli.engine.calib.perception import UNITS, counted_measure, measure, roll_measure
+from burstsr_cli.engine.calib.perception import UNITS, counted_measure, measure
 from burstsr_cli.engine.calib.records import Record
 from burstsr_cli.engine.formats.images import read_rgb
 
@@ -21,7 +23,7 @@ def test_all_published_cases_match():
     with (Path(__file__).parent / "vectors/perception_cases.csv").open() as file:
         cases = list(csv.DictReader(file))
     found = [
-        getattr(perception, f"{case['parameter']}_measure")(float(case["value"]), float(case["error"]))
+        getattr(engine, f"{case['parameter']}_measure")(float(case["value"]), float(case["error"]))
         for case in cases
     ]
     assert len(cases) == 160

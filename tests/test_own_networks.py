@@ -21,7 +21,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from burstsr_cli.engine.burst.jobs.merge_log import recall_merge
 from burstsr_cli.engine.burst.merge.loading import load_merger
 from burstsr_cli.engine.burst.model.calling import Caller
-from burstsr_cli.engine.burst.model.cost import cost_of_ours
+from burstsr_cli.engine.burst.model.cost import cost_of_ours, multiply_adds_of_any
 from burstsr_cli.engine.burst.model.factories import Factory
 from burstsr_cli.engine.burst.model.network import BurstNet
 from burstsr_cli.engine.formats.images import encode_rgb
@@ -180,6 +180,26 @@ def test_our_own_multiply_adds_agree_with_torch_s_counter():
     assert cost_of_ours(architecture, burst.shape[1:])[1] == pytest.approx(
         counter.get_total_flops() / 2, 0.01
     )
+
+
+def test_attention_counts_too():
+    class Attending(Plain):
+        def forward(self, bursts):
+            tokens = torch.ones(1, 2, 64, 16)
+            torch.nn.functional.scaled_dot_product_attention(tokens, tokens, tokens)
+            return super().forward(bursts)
+
+    plain, more = (multiply_adds_of_any(Caller(net), (2, 4, 8, 8), "cpu") for net in (Plain(), Attending()))
+    assert more - plain == 2 * 2 * 64 * 64 * 16
+
+
+def test_a_released_run_s_best_is_scored_again_on_resuming(cli, photos, monkeypatch):
+    args = ("train", "published", *photos, *TINY, "--network", f"{CODE}:Plain", "--out", "run", "--json")
+    with monkeypatch.context() as released:
+        released.setattr(run_folder, "STATE_VERSION", 1)
+        released.setattr(simulated, "decibels", lambda _: 99)  # its validation bursts were others
+        cli(*args)
+    assert json.loads(cli(*args, "--resume", "--steps", 2).out)["runs"]["run"]["best"] < 50
 
 
 def test_a_model_knows_what_it_is_for(cli, photos):

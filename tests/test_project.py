@@ -24,7 +24,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = {
     "burstsr_cli.engine": [
         "errors", "reporting", "runtime", "storage", "formats", "reports", "colour",
-        "burst depth calib downloads", "training",
+        "burst depth calib downloads", "training library",
     ],
     "burstsr_cli.engine.burst": [
         "model", "motion", "merge", "sources", "synthesis scoring", "jobs", "aligned flow datasets",

@@ -46,7 +46,7 @@ def figure_files(standings: Standings, folder: Path, crops: Sequence[str]) -> di
     """Without `crops`, those of the worst, the median and the best image."""
     names = standings.sheet.worst_first()
     usual = dict.fromkeys(name for (name,) in choose_cases(names, 1, 1, 1).values())
-    files = {}
+    files: dict[str, bytes] = {}
     for name, region in map(parse_crop, crops) if crops else usual.items():
         if name not in names:
             raise UsageError(

@@ -1,4 +1,4 @@
-"""The library under the commands: one call per task, on numpy arrays.
+"""The library under the commands: one call per task, on numpy arrays or torch tensors.
 
 It knows nothing of the terminal, and reports through a `Reporter`. Each name is imported on first use, so
 that a task which needs no torch does not wait for it. Type checkers read `__init__.pyi` instead.
@@ -8,17 +8,23 @@ import importlib
 from typing import Any
 
 _HOMES = {
-    "burst.merge.api": ["merge"],
-    "burst.synthesis.single": ["synthesise", "SyntheticBursts"],
-    "burst.scoring.protocols": ["score", "UndefinedScore"],
+    "library.bursts": ["merge", "synthesise"],
+    "library.pictures": ["develop", "score"],
+    "library.white_balance": ["balance"],
+    "library.depth_maps": ["denoise", "depth_changes"],
+    "library.calibration": [
+        "crop",
+        "measure",
+        "pitch_measure",
+        "roll_measure",
+        "hfov_measure",
+        "distortion_measure",
+    ],
+    "burst.synthesis.single": ["SyntheticBursts"],
+    "burst.scoring.protocols": ["UndefinedScore"],
     "burst.datasets": ["BurstDataset"],
-    "formats.camera.pipeline": ["Colour", "develop"],
-    "colour.balancing": ["balance"],
-    "depth.denoising": ["denoise"],
-    "depth.changes": ["depth_changes"],
+    "formats.camera.pipeline": ["Colour"],
     "calib.camera": ["Camera"],
-    "calib.rendering": ["crop"],
-    "calib.perception": ["measure", "pitch_measure", "roll_measure", "hfov_measure", "distortion_measure"],
     "errors": ["BurstsrError", "FileError", "UsageError"],
     "reporting": ["Reporter"],
 }

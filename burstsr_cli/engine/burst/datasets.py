@@ -9,6 +9,7 @@ from torch.utils.data import Dataset
 
 from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.formats.datasets.burst_sets import require_bursts
+from burstsr_cli.engine.runtime.arguments import checked
 from burstsr_cli.engine.storage.settings import find_dataset
 
 
@@ -25,6 +26,7 @@ class BurstDataset(Dataset[BurstItem]):
     `bursts[i].colours()` gives an item's white balance and colour matrix.
     """
 
+    @checked
     def __init__(self, root: str | Path, split: str = "val", frames: int | None = None):
         if frames is not None and frames < 1:
             raise UsageError("frames must be 1 or more")

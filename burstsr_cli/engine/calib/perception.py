@@ -68,26 +68,6 @@ def measure(parameter: str, value: ArrayLike, error: ArrayLike) -> float | np.nd
     return result if result.ndim else float(result)
 
 
-def pitch_measure(value: ArrayLike, error: ArrayLike) -> float | np.ndarray:
-    """`measure` for the horizon's midpoint, in image heights above the centre."""
-    return measure("pitch", value, error)
-
-
-def roll_measure(value: ArrayLike, error: ArrayLike) -> float | np.ndarray:
-    """`measure` for roll, in degrees."""
-    return measure("roll", value, error)
-
-
-def hfov_measure(value: ArrayLike, error: ArrayLike) -> float | np.ndarray:
-    """`measure` for the effective horizontal field of view, in degrees."""
-    return measure("hfov", value, error)
-
-
-def distortion_measure(value: ArrayLike, error: ArrayLike) -> float | np.ndarray:
-    """`measure` for the spherical model's xi."""
-    return measure("distortion", value, error)
-
-
 @dataclass(frozen=True)
 class Points:
     """True values and errors of one parameter, with their measure. All have one length."""

@@ -7,6 +7,7 @@ import torch
 
 from burstsr_cli.engine.colour.cast_network import TRUNK, CastNetwork, build_cast_network
 from burstsr_cli.engine.colour.fc4 import Estimator, build_estimator
+from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.runtime.devices import pick_device
 from burstsr_cli.engine.storage.model_files import BUNDLED, ModelFile, default_model, find_model, load_model
 
@@ -25,8 +26,12 @@ def prepare_network(file: ModelFile, device: torch.device) -> Network:
     return file.build(build_estimator).to(device)
 
 
-def load_network(model: str | Path | None, developed: bool, device: str) -> Loaded:
+def load_network(model: str | Path | torch.nn.Module | None, developed: bool, device: str) -> Loaded:
     """`model`, or else the default for a sensor's data or for `developed` pictures."""
+    if isinstance(model, Network):
+        return Loaded(type(model).__name__, Path(), model)
+    if isinstance(model, torch.nn.Module):
+        raise UsageError(f"a {type(model).__name__} is not one of burstsr's white-balance networks")
     path = find_model(model or default_model("wb-developed" if developed else "wb"))
     name = path.stem if path.parent == BUNDLED else str(path)
     return Loaded(name, path, load_model(path, "wb", prepare_network, pick_device(device)))

@@ -9,6 +9,7 @@ import torch
 
 from burstsr_cli.engine.errors import BurstsrError
 from burstsr_cli.engine.runtime.devices import process_rank
+from burstsr_cli.engine.storage.model_files import read_model
 from burstsr_cli.engine.training.optimiser import Optimiser
 from burstsr_cli.engine.training.processes import is_writer, mean_over_processes
 from burstsr_cli.engine.training.run_folder import Progress, RunFolder
@@ -96,9 +97,20 @@ class Loop:
         self.task.model.train()
         self.run.save(self.task, self.optimiser, self.progress)
 
+    @torch.no_grad()
+    def score_best_again(self) -> None:
+        """On today's validation data, so that what follows is compared with it fairly."""
+        model = self.task.model
+        current = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+        read_model(self.run.best, self.task.kind).load_into(model).eval()
+        self.progress.best = self.task.validate()
+        model.load_state_dict(current)
+
     def fit(self) -> Progress:
         progress, reporter = self.progress, self.task.setup.reporter
         stride = CUDA_STEPS_BETWEEN_CHECKS if self.device.type == "cuda" else 1
+        if self.run.scores_are_stale and progress.best is not None and is_writer():
+            self.score_best_again()
         self.task.model.train()
         if not progress.log and self.task.starts_trained():
             progress.log.append((0, 0.0, None, None, None))  # the best is then never worse than the start

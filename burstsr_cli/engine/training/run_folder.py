@@ -21,7 +21,7 @@ from burstsr_cli.engine.training.optimiser import Optimiser
 from burstsr_cli.engine.training.recipe import Recipe
 from burstsr_cli.engine.training.task import Task
 
-STATE_VERSION = 1
+STATE_VERSION = 2  # version 1's scores are from other simulated bursts
 HEADING = "# The resolved recipe of this burstsr run.\n"
 LOG_COLUMNS = ("step", "seconds", "rate", "loss", "score")
 
@@ -43,6 +43,7 @@ class RunFolder:
         self.state = path / "resume.safetensors"
         self.best = path / "best.safetensors"
         self.last = path / "last.safetensors"
+        self.scores_are_stale = False  # known once the state is restored
 
     def holds_run(self, resume: bool) -> bool:
         """Whether there is a run to go on with. Anything else in the way is refused."""
@@ -87,6 +88,7 @@ class RunFolder:
                 header = json.loads(file.metadata()["burstsr-run"])
                 if header["version"] > STATE_VERSION:
                     raise FileError(self.state, "was written by a newer burstsr")
+                self.scores_are_stale = header["version"] < STATE_VERSION
                 for key in file.keys():  # noqa: SIM118 (not a dict)
                     part, _, name = key.partition(":")
                     parts[part][name] = file.get_tensor(key)

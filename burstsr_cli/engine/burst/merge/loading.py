@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from burstsr_cli.engine.burst.merge.merger import Baseline, Merger, PlainMerger
 from burstsr_cli.engine.burst.merge.splat_merger import SplatMerger
@@ -18,11 +19,15 @@ from burstsr_cli.engine.storage.settings import Role
 BASELINE = "baseline"
 
 
+def purpose_by_phase(phase: float) -> str:
+    """A model that does not say was trained on RAW frames, and the challenge's alone lie at phase 0."""
+    return "handheld" if phase else "challenge"
+
+
 def purpose_of(file: ModelFile) -> str:
-    """A file that does not say was trained on RAW frames: the challenge's alone lie at phase 0."""
     if file.path.parent == BUNDLED:
         return file.path.stem.partition("-")[0]
-    return file.purpose or ("handheld" if file.architecture["phase"] else "challenge")
+    return file.purpose or purpose_by_phase(file.architecture["phase"])
 
 
 def prepare_merger(file: ModelFile, device: torch.device) -> SplatMerger:
@@ -41,11 +46,21 @@ def load_own(factory: Factory, model: str | Path | None, device: torch.device) -
     return PlainMerger(str(factory.name), Caller(network.to(device)), device, files, untrained)
 
 
+def adopt(network: nn.Module, device: torch.device) -> Merger:
+    """A module that the caller holds. It is neither moved nor tuned."""
+    name, where = type(network).__name__, next((each.device for each in network.parameters()), device)
+    if isinstance(network, BurstNet):
+        return SplatMerger(name, network, where, {}, purpose_by_phase(network.phase))
+    return PlainMerger(name, Caller(network), where)
+
+
 def load_merger(
-    role: Role, name: str | Path | None = None, device: str = "auto", network: str | None = None
+    role: Role, name: str | Path | nn.Module | None = None, device: str = "auto", network: str | None = None
 ) -> Merger:
-    """`name` is `baseline`, a bundled model, a file or a run; without it, the default for this `role`."""
+    """`name` is `baseline`, a bundled model, a file, a run or a module. The default depends on `role`."""
     where = pick_device(device)
+    if isinstance(name, nn.Module):
+        return adopt(name, where)
     if network:
         return load_own(Factory(network), name, where)
     name = name or default_model(role)

@@ -4,11 +4,13 @@ Convolutions and matrix products count. Sampling, splatting and all that works v
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from burstsr_cli.engine.burst.model.calling import Caller
 from burstsr_cli.engine.burst.model.network import BurstNet
@@ -20,6 +22,18 @@ MAX_COUNTED_SIDE = 256  # of the planes on which any other is: it has to run onc
 
 def count_parameters(network: nn.Module) -> int:
     return sum(parameter.numel() for parameter in network.parameters())
+
+
+@contextmanager
+def plain_attention() -> Iterator[None]:
+    """Attention as matrix products, since the counter does not see into all of torch's fused forms."""
+    fused = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(fused)
 
 
 def deformable_flops(image: Sequence[int], weight: Sequence[int], *_: Any, out_shape: Sequence[int]) -> int:
@@ -38,7 +52,7 @@ def multiply_adds_of_any(caller: Caller, shape: Sequence[int], device: torch.dev
         display=False, custom_mapping={deformable: deformable_flops} if deformable else {}
     )
     try:
-        with counter:
+        with counter, plain_attention():
             caller(torch.rand(1, *shape, device=device))
     except BurstsrError:  # some operation cannot be watched; the merge itself is done
         return None

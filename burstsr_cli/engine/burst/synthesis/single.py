@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeVar
 
 import cv2
 import numpy as np
@@ -19,10 +19,12 @@ from burstsr_cli.engine.formats.camera.mosaics import mosaic_of
 from burstsr_cli.engine.formats.camera.pipeline import Colour, linear_to_srgb
 from burstsr_cli.engine.formats.datasets.photos import find_photos
 from burstsr_cli.engine.formats.images import read_rgb, to_float
+from burstsr_cli.engine.runtime.arguments import checked
 from burstsr_cli.engine.runtime.random import Dice, seeded
 from burstsr_cli.engine.storage.documents import validate
 from burstsr_cli.engine.storage.settings import find_dataset
 
+Array = TypeVar("Array", np.ndarray, Tensor)
 Kind = Literal["challenge", "handheld", "developed"]
 KINDS: dict[str, type[Options]] = {
     "challenge": ChallengeOptions,
@@ -32,15 +34,15 @@ KINDS: dict[str, type[Options]] = {
 
 
 @dataclass(frozen=True)
-class Synthetic:
+class Synthetic(Generic[Array]):
     """All float32. Values are linear camera RGB, not white-balanced, with black at 0 and white at 1.
 
     `developed` bursts are sRGB from 0 to 1 instead, and their frames are whole pictures, (N, H, W, 3).
     """
 
-    frames: np.ndarray  # (N, 4, h, w): R, G, G, B planes
-    truth: np.ndarray  # (2 scale h, 2 scale w, 3), lined up with frame 0
-    flow: np.ndarray  # (N, 2, 2h, 2w): each pixel's (x, y) in the scene less frame 0's, in mosaic pixels
+    frames: Array  # (N, 4, h, w): R, G, G, B planes
+    truth: Array  # (2 scale h, 2 scale w, 3), lined up with frame 0
+    flow: Array  # (N, 2, 2h, 2w): each pixel's (x, y) in the scene less frame 0's, in mosaic pixels
     colour: Colour  # to `develop` them with
     meta: dict[str, Any]  # the camera, under the official toolkit's key names
     jpegs: Sequence[bytes] = ()  # a `developed` burst's frames as files
@@ -143,6 +145,7 @@ class SyntheticBursts(torch.utils.data.Dataset[tuple[Tensor, Tensor, Tensor, dic
     The truth is (3, H, W). Without a `seed` every read is a new burst, drawn by torch's global generator.
     """
 
+    @checked
     def __init__(
         self,
         photos: str | Path | Sequence[Path],
@@ -151,6 +154,8 @@ class SyntheticBursts(torch.utils.data.Dataset[tuple[Tensor, Tensor, Tensor, dic
         **options: Any,
     ):
         self.photos = find_photos(find_dataset(photos)) if isinstance(photos, str | Path) else photos
+        if seed is not None and seed < 0:
+            raise UsageError("the seed must not be negative")
         self.options, self.seed = make_options(kind, **options), seed
 
     def __len__(self) -> int:
