@@ -192,6 +192,8 @@ def test_the_public_calls_offer_every_option(inner):
 
 
 def test_calls_that_need_no_model_do_without_torch():
-    code = "import sys, numpy, burstsr_cli.engine as e; x = numpy.full((16, 32, 3), 0.5)"
-    code += "; e.score(x, x, border=0); e.develop(x, e.Colour()); e.balance(x, 'grey-world'); e.roll_measure(1, 1)"
-    subprocess.run([sys.executable, "-c", code + "; sys.exit('torch' in sys.modules)"], check=True)
+    code = """import sys, numpy, burstsr_cli.engine as e
+x = numpy.full((16, 32, 3), 0.5)
+e.score(x, x, border=0), e.develop(x, e.Colour()), e.balance(x, "grey-world"), e.roll_measure(1, 1)
+sys.exit("torch" in sys.modules)"""
+    subprocess.run([sys.executable, "-c", code], check=True)

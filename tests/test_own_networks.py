@@ -203,10 +203,8 @@ def test_a_released_run_s_best_is_scored_again_on_resuming(cli, photos, monkeypa
 
 
 def test_a_model_knows_what_it_is_for(cli, photos):
-    assert [load_merger("handheld", name).purpose for name in ("challenge-x4", "handheld-x2")] == [
-        "challenge",
-        "handheld",
-    ]
+    for name in ("challenge-x4", "handheld-x2", "developed-x2"):
+        assert load_merger("handheld", name).purpose == name.partition("-")[0]
     cli("train", "challenge", *photos, *TINY, *NARROW, "--out", "run")
     file = read_model("run", "burst")
     Path("released.safetensors").write_bytes(encode_model(file.weights, "burst", file.architecture))

@@ -24,18 +24,13 @@ def purpose_by_phase(phase: float) -> str:
     return "handheld" if phase else "challenge"
 
 
-def purpose_of(file: ModelFile) -> str:
-    if file.path.parent == BUNDLED:
-        return file.path.stem.partition("-")[0]
-    return file.purpose or purpose_by_phase(file.architecture["phase"])
-
-
 def prepare_merger(file: ModelFile, device: torch.device) -> SplatMerger:
     custom.check_owner(file, has_factory=False)
     network = file.build(BurstNet)
     tune(network, device)
     name = file.path.stem if file.path.parent == BUNDLED else str(file.path)
-    return SplatMerger(name, network, device, file.architecture, purpose_of(file), (file.path,))
+    purpose = file.purpose or purpose_by_phase(network.phase)
+    return SplatMerger(name, network, device, file.architecture, purpose, (file.path,))
 
 
 def load_own(factory: Factory, model: str | Path | None, device: torch.device) -> PlainMerger:
