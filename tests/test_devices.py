@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from pretend_gpu import AMPERE, DeviceFault, PretendGpu
 from skimage.data import astronaut
 from stored_sets import burstsr_burst, challenge_set, write_png
 from stored_sets import scene as textured
+from test_lpips import stand_ins
 from test_model_quality import unloaded_copy
 from test_score_alignment import weight_file, weights  # noqa: F401 (fixtures)
 from test_training import TINY, write_real_set
@@ -26,6 +28,7 @@ from burstsr_cli.engine.burst.jobs import demo as demo_job
 from burstsr_cli.engine.colour.angles import angular_error
 from burstsr_cli.engine.formats.images import encode_rgb, read_rgb
 from burstsr_cli.engine.runtime import devices
+from burstsr_cli.engine.storage.config_keys import store
 from burstsr_cli.engine.training import run_folder, step
 from burstsr_cli.engine.training.tasks import depth as depth_task
 
@@ -97,6 +100,25 @@ def score(folder, request):
 
 
 @case
+def score_lpips(folder, request):
+    for name, tensors in stand_ins().items():
+        torch.save(tensors, f"{name}.pth")
+        store(f"datasets.{name}", str(folder / f"{name}.pth"))
+    run = yield "score", "pred", challenge_set(folder / "set", count=1), "--lpips", "--json"
+    assert json.loads(run.out)["means"]["lpips"] > 0
+
+
+@case
+def infer_own_network(folder, request):
+    bursts, code = (
+        challenge_set(folder / "set", count=2, side=64),
+        Path(__file__).with_name("own_networks.py"),
+    )
+    yield "infer", bursts, "--out", "out", "--network", f"{code}:FirstOnly", "--model", "none"
+    assert len(list(folder.glob("out/*.png"))) == 2
+
+
+@case
 def wb(folder, request):
     save_photo(folder / "room.png", lit_scene())
     run = yield "wb", "room.png", "--out", "out", "--confidence", "--json"
@@ -138,6 +160,30 @@ def train_challenge(folder, request):
     write_photos(folder)
     (folder / "tiny.yaml").write_text(TINY)
     yield from training("tiny.yaml")
+
+
+@case
+def train_on_a_stored_set(folder, request):
+    bursts, narrow = (
+        challenge_set(folder / "set", count=2, side=64),
+        ("--set", "fine=16", "--set", "coarse=16"),
+    )
+    yield (
+        "train",
+        "challenge",
+        "--data",
+        bursts,
+        "--out",
+        "run",
+        "--steps",
+        1,
+        "--batch",
+        1,
+        *narrow,
+        "--set",
+        "accumulate=2",
+    )
+    assert (folder / "run/best.safetensors").exists()
 
 
 @case
