@@ -66,6 +66,18 @@ def test_planes_and_mosaics_are_inverses(count, height, width):
     assert np.array_equal(planes_of(mosaic_of(planes.numpy())), planes)
 
 
+@pytest.mark.parametrize("pattern", [X_TRANS, QUAD_BAYER])
+def test_motion_is_found_as_closely_in_other_patterns(pattern):
+    fine = cv2.GaussianBlur(scene(128, 128), (0, 0), 0.8)
+    views = [
+        cv2.resize(part, (120, 120), interpolation=cv2.INTER_AREA)
+        for part in (fine[:240, :240], fine[5:245, 3:243])
+    ]
+    frames = [make_frame(str(k), view, pattern) for k, view in enumerate(views)]
+    flow = align_frames(frames, 0, torch.device("cpu"), QUIET)[0].flow[1, :, 2:-2, 2:-2]
+    assert (flow - torch.tensor([1.5, 2.5]).view(2, 1, 1)).norm(dim=0).mean() < 0.05
+
+
 # Defects and stars
 
 

@@ -12,8 +12,7 @@ import imagesize
 from burstsr_cli.engine.burst.jobs.merge_log import record_merge
 from burstsr_cli.engine.burst.jobs.options import InferOptions
 from burstsr_cli.engine.burst.merge.loading import load_merger
-from burstsr_cli.engine.burst.merge.merger import Merger, PlainMerger
-from burstsr_cli.engine.burst.model.factories import state_digest
+from burstsr_cli.engine.burst.merge.merger import Merger
 from burstsr_cli.engine.burst.sources.source import CHALLENGE
 from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.runtime.devices import own_share, process_rank
@@ -34,15 +33,6 @@ class Plan:
     sources: list[Path]
     tools: list[Tool]
     targets: list[Path]  # the result's file, then the preview's if there is to be one
-
-
-def tools_of(merger: Merger) -> list[Tool]:
-    """A result is stale once one of these has changed."""
-    return (
-        [*merger.files, state_digest(merger.caller.network)]
-        if isinstance(merger, PlainMerger)
-        else [*merger.files]
-    )
 
 
 class MergeJob(ABC, Generic[Burst]):
@@ -81,7 +71,7 @@ class MergeJob(ABC, Generic[Burst]):
         output_format = options.output_format(default_format)
         if role not in self.mergers:
             self.mergers[role] = load_merger(role, options.model, options.device, options.network)
-            self.tools[role] = tools_of(self.mergers[role])
+            self.tools[role] = self.mergers[role].identity()
         merger, targets = self.mergers[role], options.targets(name, output_format)
         return Plan(merger, output_format, options.scale or scale, list(files), self.tools[role], targets)
 

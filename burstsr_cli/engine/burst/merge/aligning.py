@@ -77,7 +77,7 @@ class Aligner:
 
         def searched(frame: Frame, brighter: float) -> Tensor:
             """Clipped as a frame that is so much `brighter` is, or the edges of highlights would differ."""
-            mosaic = bands.flattened(frame) if bands else frame.as_bayer()
+            mosaic = bands.flattened(frame) if bands else frame.for_motion()
             return mosaic.clamp(max=1 / brighter).to(device) if brighter > DISTINCT else mosaic.to(device)
 
         def follow_group(tracker: Tracker, group: Sequence[Frame]) -> Followed:

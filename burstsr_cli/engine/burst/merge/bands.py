@@ -88,8 +88,8 @@ class Bands(NamedTuple):
     frequency: float
 
     def flattened(self, frame: Frame) -> Tensor:
-        """Its `as_bayer` without this wave, be it the lamp's or the scene's: a search would follow it."""
-        mosaic, profile = frame.as_bayer(), whole_profile(frame, self.along)
+        """Its `for_motion` without this wave, be it the lamp's or the scene's: a search would follow it."""
+        mosaic, profile = frame.for_motion(), whole_profile(frame, self.along)
         amplitudes = amplitudes_of(profile, torch.arange(len(profile)), self.frequency)
         lines = (torch.arange(mosaic.shape[1 - self.along]) + 0.5) / KNOT - 0.5
         return mosaic / (waves(lines, self.frequency) @ amplitudes).exp().unsqueeze(self.along)

@@ -12,10 +12,12 @@ from torch import Tensor
 from burstsr_cli.engine.burst.merge.boxes import Box
 from burstsr_cli.engine.burst.merge.packing import as_bayer
 from burstsr_cli.engine.formats.camera.mosaics import RGGB, seen_through
+from burstsr_cli.engine.formats.camera.patterns import colours_of, local_means
 
 PAD = 8  # the network's outermost pixels are up to 7% off, so they are kept outside the picture
 MIN_SIDE = 16  # the padding, and the motion's blocks, need this much
 MAX_FRAMES = 100
+TINT_BLUR, TINT_FLOOR = 3, 0.004  # in pixels, half X-Trans's period; and a level above the read noise
 CLIPPED = 0.99  # of white: noise and rounding leave a saturated sample a little below 1
 
 
@@ -41,6 +43,21 @@ class Frame:
     def as_bayer(self, box: Box | None = None) -> Tensor:
         """A part of the mosaic, by default the visible one. It is RGGB where `box` has an even corner."""
         return as_bayer(self.mosaic, self.pattern, box or self.picture)
+
+    def for_motion(self) -> Tensor:
+        """The visible samples, for a search that smooths a Bayer pattern away, and could not any other.
+
+        Those are made grey instead, each in its own place. Packed, they would triple the motion's error.
+        """
+        if len(self.pattern) == 2:
+            return self.visible
+        samples = self.visible.float().numpy()
+        colours = colours_of(self.visible_pattern, samples.shape)
+        tints = [
+            local_means(samples, colours == colour, TINT_BLUR).clip(0) + TINT_FLOOR for colour in range(3)
+        ]
+        grey = (tints[0] + 2 * tints[1] + tints[2]) / 4
+        return torch.from_numpy((samples + TINT_FLOOR) * grey / np.choose(colours, tints) - TINT_FLOOR).half()
 
 
 def size_problem(count: int, height: int, width: int) -> str | None:

@@ -13,6 +13,7 @@ from burstsr_cli.engine.burst.merge.aligned_burst import AlignedBurst
 from burstsr_cli.engine.burst.merge.boxes import Box
 from burstsr_cli.engine.burst.model.calling import Caller
 from burstsr_cli.engine.burst.model.cost import count_parameters, multiply_adds_of_any
+from burstsr_cli.engine.burst.model.factories import state_digest
 from burstsr_cli.engine.burst.model.resampling import centred, resample
 from burstsr_cli.engine.formats.camera.mosaics import planes_of
 from burstsr_cli.engine.reporting import Reporter
@@ -38,6 +39,9 @@ class Merger(Protocol):
     @property
     def untrained(self) -> bool:
         """Whether its weights are random, which serves for timing alone."""
+
+    def identity(self) -> list[Path | str]:
+        """Files and digests: a result is stale once one of them has changed."""
 
     def cost(self, shape: Sequence[int]) -> tuple[int, int | None]:
         """Its parameters, and its multiply-adds for a burst of this shape, (N, 4, h, w)."""
@@ -72,6 +76,9 @@ class PlainMerger:
     files: tuple[Path, ...] = ()
     untrained: bool = False
     purpose = None
+
+    def identity(self) -> list[Path | str]:
+        return [*self.files, state_digest(self.caller.network)]
 
     def cost(self, shape: Sequence[int]) -> tuple[int, int | None]:
         parameters = count_parameters(self.caller.network)

@@ -34,6 +34,9 @@ class SplatMerger:
     files: tuple[Path, ...] = ()
     untrained = False
 
+    def identity(self) -> list[Path | str]:
+        return [*self.files]
+
     def cost(self, shape: Sequence[int]) -> tuple[int, int | None]:
         return cost_of_ours(self.architecture, shape)
 
