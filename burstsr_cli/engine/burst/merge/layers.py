@@ -19,6 +19,7 @@ from burstsr_cli.engine.runtime.grids import pixel_grid, read_at
 FADE = (0.6, 0.9)  # of a layer's white: it gives way between these, before its sensor bends or clips
 SPOILED = 2  # mosaic pixels round a clipped one, in which the network's result is off
 LEAST_GLOW = 0.3  # of the blurred image, which gives such an edge the colour of its bright side
+SEEN_AT_LEAST = 0.8  # of a longer layer's value, which leaves room for its noise
 NEGLIGIBLE = 1e-3  # a share of a pixel for which no further layer is merged
 
 
@@ -61,6 +62,12 @@ def merge_layer(
     return read_at(image[None], x[None], y[None], "bicubic")[0].clamp_(max=1), usable[None]
 
 
+def least_light(image: Tensor, scale: int) -> Tensor:
+    """What a layer's `image` (3, H, W) proves each pixel to have at least, in colours that it really saw."""
+    unclipped = image.amax(0, keepdim=True) < FADE[1]
+    return (SEEN_AT_LEAST * unclipped * image).maximum(-largest_within(-image, 2 * SPOILED * scale))
+
+
 def merge_layers(merger: Merger, burst: AlignedBurst, window: Box, scale: int) -> Tensor:
     """As `Merger.merge_window`, for a burst that may have layers."""
     if not burst.layers:
@@ -71,15 +78,14 @@ def merge_layers(merger: Merger, burst: AlignedBurst, window: Box, scale: int) -
     for layer in longest_first:
         if layer is None:
             image = merger.merge_window(burst, window, scale)
-            usable = torch.ones_like(image[:1])
-            clear = clear_of_white(image, scale)
+            usable = gain = torch.ones((), device=merger.device)
         elif found := merge_layer(merger, layer, burst, window, scale, layer is longest_first[-1]):
-            image, usable = found
-            clear, image = clear_of_white(image, scale), image * layer.gain.to(merger.device)
+            (image, usable), gain = found, layer.gain.to(merger.device)
         else:
             continue
-        # Sharpening undershoots beside a bright edge, by more than a longer layer's whole range. So
-        # nothing may be darker than the darkest that those saw nearby.
+        clear, least = clear_of_white(image, scale), least_light(image, scale) * gain * usable
+        image = image * gain
+        # Sharpening undershoots beside a bright edge, by more than a longer layer's whole range.
         if floor.ndim:
             image = image.maximum(floor).maximum(LEAST_GLOW * smooth(smooth(smooth(image[None])))[0])
         taken = missing * usable * clear
@@ -87,5 +93,5 @@ def merge_layers(merger: Merger, burst: AlignedBurst, window: Box, scale: int) -
         shortest = shortest + usable * (image - shortest)
         if missing.max() < NEGLIGIBLE:
             break
-        floor = floor.maximum(-largest_within(-usable * image, 2 * SPOILED * scale))
+        floor = floor.maximum(least)
     return (total + missing * shortest).clamp_(max=burst.ceiling)
