@@ -161,10 +161,9 @@ def test_crops_for_a_figure(cli, methods):
 
 
 # Uses the page as a reader would, and leaves what it saw in the page's title.
-READER = """<script type="module">
+READER = """<script type="module">addEventListener("load", () => {
 const shown = () => [...document.querySelectorAll("section")].filter(section => section.offsetHeight);
 const seen = { groups: {} };
-await Promise.all([...document.images].map(image => image.decode()));
 for (const tab of document.querySelectorAll("nav button")) {
   tab.click();
   seen.groups[tab.dataset.group] = shown().map(section => section.dataset.name);
@@ -194,7 +193,7 @@ seen.option = section.querySelector("code").textContent;
 HTMLAnchorElement.prototype.click = function () { seen.saved = [this.download, this.href.slice(0, 14)]; };
 section.querySelector("button").click();
 document.title = JSON.stringify(seen);
-</script>"""
+});</script>"""
 
 
 def in_chromium(page, profile):
@@ -203,9 +202,7 @@ def in_chromium(page, profile):
         pytest.skip("needs chromium on the PATH")
     flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking"]
     flags += ["disable-component-update", "disable-sync", f"user-data-dir={profile}", "window-size=1400,900"]
-    flags += ["virtual-time-budget=5000", "dump-dom"] + ["no-sandbox"] * (
-        hasattr(os, "geteuid") and os.geteuid() == 0
-    )
+    flags += ["dump-dom"] + ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [chromium, *(f"--{flag}" for flag in flags), page.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     return html.unescape(re.search("<title>(.*)</title>", dom)[1])

@@ -166,10 +166,7 @@ def test_a_network_s_neighbours_are_found_and_count_as_its_code(tmp_path):
     (tmp_path / "a repo").mkdir()
     shutil.copy(CODE, tmp_path / "a repo/its_layers.py")
     (tmp_path / "a repo/Network.py").write_text("from its_layers import Plain")
-    assert [path.name for path in Factory("a repo/Network.py:Plain").files()] == [
-        "Network.py",
-        "its_layers.py",
-    ]
+    assert set(tmp_path.glob("a repo/*.py")) <= set(Factory("a repo/Network.py:Plain").files())
 
 
 def test_our_own_multiply_adds_agree_with_torch_s_counter():

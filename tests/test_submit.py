@@ -30,6 +30,10 @@ def test_the_archive_is_flat_and_holds_the_predictions_only(cli, args, tmp_path)
         assert archive.read("0001.png") == (tmp_path / "pred/0001.PNG").read_bytes()
     assert "already done" in cli(*args).err
     write_png(tmp_path / "pred/0000.png", scene(5) * 2**14)
+    cli(*args)  # our own archive follows its predictions
+    with zipfile.ZipFile(tmp_path / "pred.zip") as archive:
+        assert archive.read("0000.png") == (tmp_path / "pred/0000.png").read_bytes()
+    (tmp_path / "pred.zip").write_text("mine")
     assert "--overwrite" in cli(*args, code=1).err
 
 

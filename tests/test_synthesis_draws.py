@@ -56,7 +56,7 @@ def test_eight_frames_are_the_first_eight_of_fourteen(kind, seed):
 
 @every_kind
 @pytest.mark.parametrize(
-    "change", [{"size": 96}, {"border": 8}, {"max_shift": 0}, {"max_rotation": 5}, {"gamma": False}]
+    "change", [{"size": 96}, {"border": 8}, {"max_shift": 0}, {"max_rotation": 5}, {"frames": 1}]
 )
 def test_the_camera_and_its_noise_level_stay(kind, change):
     keys = (*LEVELS, "rgb2cam", "red_gain")

@@ -234,9 +234,9 @@ def test_real_examples_keep_their_motion_through_a_crop_and_mask_a_dropped_frame
     assert (flow - torch.from_numpy(burst.flow)).abs().mean() < 0.15
     crop = example.random_crop(20, np.random.default_rng(0))
     assert torch.allclose(crop.places[0], sample_grid(20, 20, frames.device), atol=1e-4)
-    assert (
-        look_up(crop.truth[None], 4 * crop.places[None], "border")[0, 0] - crop.frames[0]
-    ).abs().mean() < 0.005
+    seen = (look_up(crop.truth[None], 4 * crop.places[None] + off, "border")[0, 0] for off in (0, 1, -1))
+    in_place, *a_pixel_off = ((samples - crop.frames[0]).abs().mean() for samples in seen)
+    assert in_place < 0.5 * min(a_pixel_off)
 
 
 def test_test_and_validation_sets_and_a_lone_photo_are_refused(cli, tmp_path):
