@@ -18,7 +18,7 @@ from burstsr_cli.engine.formats.images import PREVIEW_ENDING, encode_rgb, to_flo
 from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.storage.outputs import Outputs
 
-SEED = 7  # draws daylight, and noise that is plain to see
+SEED = 43  # draws daylight, and noise that is plain to see
 MERGED, PICTURE = "merged.dng", "merged" + PREVIEW_ENDING
 
 
