@@ -1,10 +1,12 @@
 """Bursts of developed pictures, through the command and the library."""
 
 import json
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
+import torch
 from cameras import expose, save, scene
 from PIL import Image
 from PIL.ExifTags import IFD
@@ -15,6 +17,7 @@ from skimage.data import astronaut, coffee
 from burstsr_cli.engine import UsageError, merge, synthesise
 from burstsr_cli.engine.burst.merge.brackets import lights_of
 from burstsr_cli.engine.burst.merge.developed import FrameMaker
+from burstsr_cli.engine.burst.merge.tones import even_tones
 from burstsr_cli.engine.formats.pictures.profiles import SRGB, make_profile
 from burstsr_cli.engine.formats.pictures.reading import Picture, read_picture, to_depth
 from burstsr_cli.engine.formats.pictures.writing import encode_picture
@@ -224,3 +227,11 @@ def test_a_long_pan_over_glints_without_tags_is_no_bracket():
     maker, glinting = FrameMaker(), np.where(np.random.default_rng(0).random((320, 320, 1)) < 0.008, 1, PHOTO)
     frames = [maker.make(str(k), to_depth(glinting[k : k + 96, k : k + 128], 8)) for k in range(30)]
     assert max(lights_of(frames).values()) == 1
+
+
+def test_another_curve_is_undone_though_something_has_moved():
+    first, second = PHOTO[:160, :160], PHOTO[:160, :160] ** (0.8, 0.85, 0.9)
+    second[100:, :60] = 0.9
+    reference, frame, wanted = (FrameMaker().make("", to_depth(x, 16)) for x in (first, second, first))
+    even_tones(reference, {frame: SimpleNamespace(flow=torch.zeros(2, 20, 20), gain=0.9)})
+    assert ((0.9 * frame.visible).sqrt() - wanted.visible.sqrt())[:100].abs().mean() < 0.004

@@ -63,7 +63,9 @@ def test_a_still_shows_the_moment_asked_for(cli, tmp_path):
     assert "lasts 3.00 s" in cli("infer", clip, "--at", 9, "--out", tmp_path / "late.jpg", code=2).err
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "libx264"), ("a.avi", "mpeg4"), ("a.mkv", "ffv1")])
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp4", "libx264"), ("a.avi", "mpeg4"), ("b.avi", "libx264"), ("a.mkv", "ffv1")]
+)
 def test_any_stretch_can_be_found(tmp_path, name, codec):
     clip = read_clip(film(tmp_path / name, [view(index) for index in range(30)], codec))
     for moment, first in (0, 0), (0.72, 5), (1.4, 12), (2.9, 25), (3, 25):

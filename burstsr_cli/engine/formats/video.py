@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import cv2
 import numpy as np
@@ -26,6 +26,7 @@ from burstsr_cli.engine.reporting import Reporter
 
 if TYPE_CHECKING:
     from av import VideoFrame, VideoStream
+    from av.container import InputContainer
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm"})
 CONTAINERS = "mov,avi,matroska"  # FFmpeg's names. Some others are playlists, which would open other files
@@ -34,6 +35,7 @@ DAMAGED = "not a video, or a damaged or cut one"
 DOLBY_ONLY = ("dvh1", "dvhe")  # Dolby Vision with no HLG or PQ picture beneath it
 UNSPECIFIED_MATRIX, LEAST_HD_SIDE = 2, 720  # players then take BT.709 for HD, and BT.601 for less
 USUAL_RATE = 30
+LONGEST_HOLD = 0.5  # seconds for which a last frame may stay
 MAX_JUDGED_SIDE = 960  # px: larger frames are shrunk to judge their sharpness, which also calms their noise
 # By the signs of the display matrix's a, b, c and d, which take a stored (x, y) to (ax + cy, bx + dy).
 ORIENTATIONS = {
@@ -150,26 +152,32 @@ class Clip:
     def decode(self, start: float = 0) -> Iterator[tuple[float, "VideoFrame"]]:
         """Each frame with its time, from the last key frame before `start` on."""
         with open_video(self.path) as stream:
+            container = cast("InputContainer", stream.container)
             unit, first = float(stream.time_base or self.frame_seconds), stream.start_time or 0
-            if start > 0:
-                stream.container.seek(first + int(start / unit), stream=stream)  # type: ignore[attr-defined]
-            for frame in stream.container.decode(stream):  # type: ignore[attr-defined]
-                if frame.pts is None:
+            # AVI has times only in the order of decoding. Frames that are shown in another are counted.
+            counted = container.format.name == "avi" and stream.codec_context.has_b_frames
+            if start > 0 and not counted:
+                container.seek(first + int(start / unit), stream=stream)
+            for index, frame in enumerate(container.decode(stream)):
+                if counted:
+                    yield index * self.frame_seconds, frame
+                elif frame.pts is None:
                     raise FileError(self.path, "its frames have no times")
-                yield (frame.pts - first) * unit, frame
+                else:
+                    yield (frame.pts - first) * unit, frame
 
     def around(self, moment: float, count: int) -> list[tuple[float, "VideoFrame"]]:
         """`count` frames in a row, if it has as many, with the one nearest to `moment` in their middle."""
         window: deque[tuple[float, VideoFrame]] = deque(maxlen=count)
-        after = 0
+        ended = True
         for time, frame in self.decode(moment - (count + 1) * self.frame_seconds):
             if len(window) == count and abs(window[0][0] - moment) <= time - moment:
+                ended = False
                 break
             window.append((time, frame))
-            after += time > moment
-        if not window or (not after and moment > max(self.seconds, window[-1][0]) + self.frame_seconds):
+        if not window:
             raise FileError(self.path, DAMAGED)
-        if not after and self.seconds - window[-1][0] > 1 + self.frame_seconds and moment > window[-1][0] + 1:
+        if moment > window[-1][0] + max(LONGEST_HOLD, 2 * self.frame_seconds) and ended:
             raise FileError(self.path, f"has no frames after {window[-1][0]:.2f} s; it may be cut")
         return list(window)
 

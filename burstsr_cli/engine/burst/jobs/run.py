@@ -106,7 +106,10 @@ def camera_sources(
     sources: list[Source] = []
     for burst in bursts:
         start = replace(burst, shots=burst.shots[: options.frames])
-        sources.append(PictureSource(start) if burst.shots[0].developed else RawSource(start, options.frames))
+        if burst.shots[0].developed:
+            sources.append(PictureSource(start, start.frames[options.reference :][:1] if counted else []))
+        else:
+            sources.append(RawSource(start, options.frames))
     note_short([source.shape[0] for source in sources], options.frames, reporter)
     clips = dict(run_batch(None, read_clip, found.clips, reporter))
     taken = {burst.name.casefold() for burst in bursts}

@@ -1,5 +1,6 @@
 """Developed pictures (JPEG, HEIC, video) as frames: back in linear light, and cut down to a mosaic."""
 
+import statistics
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,10 +12,12 @@ import numpy as np
 from burstsr_cli.engine.burst.merge.false_colour import hold_colours
 from burstsr_cli.engine.burst.merge.frames import Frame, make_frame, size_problem
 from burstsr_cli.engine.burst.merge.merger import Merger
+from burstsr_cli.engine.burst.merge.reference import BRACKET, check_reference
 from burstsr_cli.engine.burst.merge.selection import align_frames
 from burstsr_cli.engine.burst.merge.tiles import merge_image
-from burstsr_cli.engine.burst.merge.tones import even_bracket, usual_gain
+from burstsr_cli.engine.burst.merge.tones import even_bracket
 from burstsr_cli.engine.errors import UsageError
+from burstsr_cli.engine.formats.camera.look import MIN_BRACKET
 from burstsr_cli.engine.formats.camera.mosaics import pattern_of, seen_through
 from burstsr_cli.engine.formats.camera.pipeline import Colour, develop
 from burstsr_cli.engine.formats.images import to_float
@@ -56,6 +59,32 @@ class FrameMaker:
         return make_frame(name, samples, pattern, light, developed=True)
 
 
+@dataclass(frozen=True)
+class Rendering:
+    """From the merge's light back through sRGB's curve. A gain, or light past white, gets a soft shoulder."""
+
+    gain: float = 1
+    ceiling: float = 1  # the most light that is told apart
+    colour: Colour = field(default_factory=Colour)
+
+    @classmethod
+    def of(cls, gains: Sequence[float], ceiling: float, chosen: bool) -> "Rendering":
+        """As bright as the middle frame, or as a reference that the user has `chosen`.
+
+        Only a true bracket's highlights are worth a change of look.
+        """
+        middle = 1 / statistics.median_low(gains)
+        return cls(1 if chosen or middle < BRACKET else middle, ceiling if ceiling >= MIN_BRACKET else 1)
+
+    @property
+    def is_bracket(self) -> bool:
+        """Its reference then lacks the colours of the shadows, or of the highlights."""
+        return max(self.gain, self.ceiling) >= MIN_BRACKET
+
+    def __call__(self, image: np.ndarray, bits: int = 8) -> np.ndarray:
+        return develop(image, self.colour, self.gain * self.ceiling, bits, self.ceiling)
+
+
 def check_pictures(given: np.ndarray) -> None:
     floating = given.dtype.kind == "f"
     if (
@@ -83,11 +112,12 @@ def merge_developed(
         for pixels in pictures
     ]
     frames = {maker.make(f"frame {index}", pixels): pixels for index, pixels in enumerate(whole)}
-    even_bracket(list(frames))
+    check_reference(reference, len(frames))
+    even_bracket(list(frames), None if reference is None else list(frames)[reference])
     burst, used = align_frames(list(frames), reference, merger.device, reporter)
     image = merge_image(merger, burst, scale, reporter).numpy()
-    gain = usual_gain(list(burst.all_gains.values()))
-    if gain == burst.ceiling == 1 and not used[0].grey:
+    render = Rendering.of(list(burst.all_gains.values()), burst.ceiling, chosen=reference is not None)
+    if not render.is_bracket and not used[0].grey:
         hold_colours(image, frames[used[0]], to_light)
-    picture = develop(image, Colour(), gain * burst.ceiling, 16, burst.ceiling)
+    picture = render(image, 16)
     return to_float(picture[..., 0] if used[0].grey else picture)

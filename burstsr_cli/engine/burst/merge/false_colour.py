@@ -14,9 +14,9 @@ from burstsr_cli.engine.runtime.parallel import thread_map
 BLACK = 0.003  # added before the root, which would otherwise blow up the noise around black
 TO_OPPONENTS = np.array([[0.299, 0.587, 0.114], [0.701, -0.587, -0.114], [-0.299, -0.587, 0.886]])
 FROM_OPPONENTS = np.linalg.inv(TO_OPPONENTS)
-NEARBY = np.ones((5, 5), np.uint8)  # px of a frame: JPEG's colour is two pixels wide, and then blurred
-OVERSHOOT = 0.3  # of the reference's own range nearby, so that the edges of real colours may get sharper
-NOISE_MARGIN = 3  # times the reference's mean error of colour in flat areas
+# In px of a frame. With a wider first, or a wider margin, white lettering on black gets a tint.
+NEXT_TO, NEARBY = np.ones((3, 3), np.uint8), np.ones((5, 5), np.uint8)
+NOISE_MARGIN = 1  # times the reference's mean error of colour in flat areas
 FLAT = 30  # the percentile of contrast below which an area counts as flat
 MOST_FALSE_COLOUR = 0.5  # of the contrast nearby
 ROWS_AT_ONCE, SAMPLED_STRIPS = 48, 8  # rows of a frame
@@ -27,7 +27,7 @@ ToLight = Callable[[np.ndarray], np.ndarray]
 
 def opponents(light: np.ndarray) -> np.ndarray:
     """Brightness, and red and blue less brightness, after a root that stands for sRGB's curve."""
-    return cv2.transform(cv2.sqrt(np.maximum(light, 0) + np.float32(BLACK)), TO_OPPONENTS)
+    return cv2.transform(cv2.sqrt(light.clip(0, 1) + np.float32(BLACK)), TO_OPPONENTS)
 
 
 def resized(image: np.ndarray, like: np.ndarray) -> np.ndarray:
@@ -60,10 +60,9 @@ def hold_colours(image: np.ndarray, reference: np.ndarray, to_light: ToLight) ->
     def hold(top: int) -> None:
         start, end = max(0, top - REACH), top + ROWS_AT_ONCE + REACH
         theirs = opponents(to_light(reference[start:end]))
-        lowest, highest = cv2.erode(theirs, NEARBY), cv2.dilate(theirs, NEARBY)
-        span = highest - lowest
-        room = OVERSHOOT * span + margin
-        limits = lowest - room, highest + room, MOST_FALSE_COLOUR * cv2.dilate(span[..., 0], NEARBY)
+        contrast = cv2.dilate(contrast_of(theirs[..., 0]), NEARBY)
+        lowest, highest = cv2.erode(theirs, NEXT_TO), cv2.dilate(theirs, NEXT_TO)
+        limits = lowest - margin, highest + margin, MOST_FALSE_COLOUR * contrast
 
         strip = image[scale * top : scale * (top + ROWS_AT_ONCE)]
         own = slice(scale * (top - start), scale * (top - start) + len(strip))

@@ -46,9 +46,9 @@ class Overview:
     def seen_from(self, flow: Tensor) -> np.ndarray:
         """Its layers on the grid of the frame that has this `flow`; NaN where that sees past them."""
         y, x = np.indices(self.layers.shape[:2], np.float32)
-        knots = [(at + 0.5) * self.step / KNOT - 0.5 for at in (x, y)]
+        knots = (np.dstack([x, y]) + 0.5) * self.step / KNOT - 0.5
         dx, dy = (
-            cv2.remap(part, *knots, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+            cv2.remap(part, knots, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
             for part in flow.cpu().numpy()
         )
         places = x + dx / self.step, y + dy / self.step

@@ -1,7 +1,6 @@
 """Giving a burst's developed frames one tone curve: a phone picks a new one for each, as a bracket does."""
 
 import math
-import statistics
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -12,15 +11,15 @@ from torch import Tensor
 from burstsr_cli.engine.burst.merge.frames import CLIPPED, Frame
 from burstsr_cli.engine.burst.motion.pyramid import KNOT
 from burstsr_cli.engine.burst.motion.tracking import Track
-from burstsr_cli.engine.formats.camera.look import MIN_BRACKET
 from burstsr_cli.engine.runtime.devices import compute_map
-from burstsr_cli.engine.runtime.grids import pixel_grid, read_at
 
-MOST_BLOCKS = 6000  # more would not make a curve of so few knots any surer
-LEAST_BLOCKS = 24
+PATCH = 6  # px a side
+FLAT = 50  # the percentile of contrast at which a patch counts half
+MOST_PATCHES = 6000  # more would not make a curve of so few knots any surer
+LEAST_PAIRS = 24
 KNOTS = 12  # of a curve, spread evenly over the roots of the values that the frames have
-STIFFNESS = 2  # a bend of the curve costs as much as this many blocks that are as far off
-PULL_TO_PLAIN = 0.02  # and its distance from a plain gain, as many blocks
+STIFFNESS = 10  # a bend of the curve costs as much as this many patches that are as far off
+PULL_TO_PLAIN = 0.02  # and its distance from a plain gain, as many patches
 ROUNDS = 5  # of reweighting, by which things that moved lose their say
 OUTLIER = 2  # times the median misfit
 UNSEEN = 0.002  # in roots: half a step of 8 bits
@@ -37,12 +36,6 @@ ROOT_OF_HALF = np.sqrt(
 Curve = tuple[np.ndarray, np.ndarray]  # roots of light: points of the source, and what each becomes
 
 
-def usual_gain(gains: Sequence[float]) -> float:
-    """How much brighter than the reference a bracket's middle frame is. For any other burst, 1."""
-    middle = 1 / statistics.median_low(gains)
-    return middle if middle >= MIN_BRACKET else 1
-
-
 def planes_by_colour(frame: Frame) -> list[list[Tensor]]:
     """For each colour, the planes of the mosaic that have it. Grey has one colour."""
     planes: list[list[Tensor]] = [[] for _ in range(1 if frame.grey else 3)]
@@ -51,34 +44,49 @@ def planes_by_colour(frame: Frame) -> list[list[Tensor]]:
     return planes
 
 
-def block_colours(frame: Frame) -> Tensor:
-    """(colours, rows, columns): the means of the blocks round the flow's knots; NaN where a sample clips."""
-    rows, columns = frame.picture.height // KNOT, frame.picture.width // KNOT
+def patches_at(frame: Frame, y: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the patches with these corners: each colour's mean (colours, patches), and their contrast in roots.
 
-    def means(plane: Tensor) -> Tensor:
-        samples = plane[None].float()
-        return F.avg_pool2d(samples.masked_fill_(samples >= CLIPPED, math.nan), KNOT // 2)[0, :rows, :columns]
-
-    return torch.stack([torch.stack(list(map(means, own))).mean(0) for own in planes_by_colour(frame)])
-
-
-def paired_blocks(own: Tensor, reference: Tensor, flow: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """The `block_colours` of a frame, and the reference's at the same places in the scene: (3, blocks)."""
-    rows, columns = own.shape[1:]
-    x, y = pixel_grid(rows, columns, own.device) + flow[:, :rows, :columns] / KNOT
-    seen = ((x > -0.25) & (x < columns - 0.75) & (y > -0.25) & (y < rows - 0.75)).flatten().nonzero()[:, 0]
-    seen = seen[:: 1 + len(seen) // MOST_BLOCKS]
-    theirs = read_at(reference[None], x.flatten()[None, None, seen], y.flatten()[None, None, seen])
-    return own.flatten(1)[:, seen].numpy(), theirs[0, :, 0].numpy()
+    A colour of which any sample clips is white.
+    """
+    pattern, offsets = frame.visible_pattern * (not frame.grey), np.arange(0, PATCH, 2)
+    samples: list[list[np.ndarray]] = [[] for _ in range(pattern.max() + 1)]
+    for (row, column), colour in np.ndenumerate(pattern):
+        rows, columns = (at + (phase - at) % 2 + offsets[:, None] for at, phase in ((y, row), (x, column)))
+        samples[colour].append(frame.visible.numpy()[rows[:, None], columns].reshape(-1, len(y)))
+    colours = [np.concatenate(own, dtype=np.float32).clip(0) for own in samples]
+    means = [np.where(own.max(0) < CLIPPED, own.mean(0), 1) for own in colours]
+    return np.array(means), np.mean([np.sqrt(own).std(0) for own in colours], axis=0)
 
 
-def fit_curve(source: np.ndarray, target: np.ndarray, gain: float) -> Curve | None:
-    """The curve from `source` to `target / gain`, both light of the same blocks. None if it is a plain gain.
+def paired_patches(frame: Frame, reference: Frame, flow: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The colours of patches all over `frame`, the reference's at the same places, and a weight for each.
+
+    Only flat ones count: in the others, a slip of the motion or a softer frame would pass for another tone.
+    """
+    height, width = frame.picture.height - PATCH, frame.picture.width - PATCH
+    step = max(PATCH // 2, math.isqrt(height * width // MOST_PATCHES))
+    y, x = np.mgrid[:height:step, :width:step].reshape(2, -1)
+    dx, dy = np.rint(flow[:, (y + PATCH // 2) // KNOT, (x + PATCH // 2) // KNOT]).astype(int)
+    seen = (y + dy >= 0) & (y + dy < height) & (x + dx >= 0) & (x + dx < width)
+    seen |= not seen.any()
+    own, own_contrast = patches_at(frame, y[seen], x[seen])
+    theirs, their_contrast = patches_at(
+        reference, (y + dy)[seen].clip(0, height), (x + dx)[seen].clip(0, width)
+    )
+    contrast = own_contrast + their_contrast
+    return own, theirs, 1 / (1 + (contrast / (np.percentile(contrast, FLAT) + UNSEEN)) ** 4)
+
+
+def fit_curve(
+    source: np.ndarray, target: np.ndarray, gain: float, weights: np.ndarray | float = 1
+) -> Curve | None:
+    """The curve from `source` to `target / gain`, both light of the same places. None if it is a plain gain.
 
     The difference of their roots is fitted against their mean, so that neither one's noise bends the curve.
     """
     clear = np.maximum(source, target) < NEARLY_CLIPPED
-    if clear.sum() < LEAST_BLOCKS:
+    if clear.sum() < LEAST_PAIRS:
         return None
     before, after = (np.sqrt(light[clear].clip(0), dtype=float) for light in (source, target / gain))
     middle, change = (before + after) / 2, after - before
@@ -89,13 +97,17 @@ def fit_curve(source: np.ndarray, target: np.ndarray, gain: float) -> Curve | No
     changes = np.zeros(KNOTS)
     for _ in range(ROUNDS):
         misfit = abs(change - shares @ changes)
-        weighted = shares.T / (1 + (misfit / (OUTLIER * np.median(misfit) + UNSEEN)) ** 2)
+        weighted = (
+            shares.T
+            * np.broadcast_to(weights, clear.shape)[clear]
+            / (1 + (misfit / (OUTLIER * np.median(misfit) + UNSEEN)) ** 2)
+        )
         changes = np.linalg.solve(weighted @ shares + prior, weighted @ change)
     if abs(shares @ changes).max() < UNSEEN:
         return None
     before = np.maximum.accumulate((knots - changes / 2).clip(1e-4))
     after = LEAST_SLOPE * before + np.maximum.accumulate((knots + changes / 2 - LEAST_SLOPE * before).clip(0))
-    # Below the darkest block it runs to black, and above the brightest it keeps its last gain.
+    # Below the darkest patch it runs to black, and above the brightest it keeps its last gain.
     return np.array([0, *before, 2 * before[-1] + 1]), np.array([0, *after, (2 + 1 / before[-1]) * after[-1]])
 
 
@@ -112,11 +124,10 @@ def apply_curves(frame: Frame, curves: Sequence[Curve | None]) -> None:
 
 def even_tones(reference: Frame, tracks: Mapping[Frame, Track]) -> None:
     """Change the tracked frames so that each, times its gain, has the tones of the `reference`."""
-    wanted = block_colours(reference)
 
     def even(frame: Frame) -> None:
-        own, theirs = paired_blocks(block_colours(frame), wanted, tracks[frame].flow.cpu())
-        apply_curves(frame, [fit_curve(*pair, tracks[frame].gain) for pair in zip(own, theirs)])
+        own, theirs, weights = paired_patches(frame, reference, tracks[frame].flow.cpu().numpy())
+        apply_curves(frame, [fit_curve(*pair, tracks[frame].gain, weights) for pair in zip(own, theirs)])
 
     list(compute_map(even, list(tracks), torch.device("cpu")))
 
@@ -143,22 +154,23 @@ def match_histograms(frame: Frame, wanted: Frame) -> None:
     """Give `frame` the tones of another, up to one gain, at which its brightest tones stay as they are."""
     source, target = quantiles(frame), quantiles(wanted)
     clear = np.flatnonzero(np.maximum(source, target).max(0) < NEARLY_CLIPPED)
-    if len(clear) >= LEAST_BLOCKS:
+    if len(clear) >= LEAST_PAIRS:
         brightest = clear[-len(clear) // 10 :]
         gain = float((target[:, brightest].sum() + 1e-6) / (source[:, brightest].sum() + 1e-6))
         apply_curves(frame, [fit_curve(*pair, gain) for pair in zip(source, target)])
 
 
-def even_bracket(frames: Sequence[Frame]) -> None:
-    """Give a bracket's frames the middle one's tones, each through its neighbour. This needs no alignment.
+def even_bracket(frames: Sequence[Frame], chosen: Frame | None = None) -> None:
+    """Give a bracket's frames the tones of the `chosen` or else the middle one, each through its neighbour.
 
     A camera's curve falls on another part of the scene in each, so as they come no gain makes two alike.
+    This comes before aligning, which it helps.
     """
     levels = {frame: float(frame.visible[::7, ::7].float().mean()) for frame in frames}
     order = sorted(frames, key=levels.__getitem__)
     if not order or levels[order[-1]] <= DISTINCT_EXPOSURES * levels[order[0]]:
         return
-    middle = len(order) // 2
+    middle = order.index(chosen) if chosen else len(order) // 2
     for frame in order:  # after compression, what has clipped lies anywhere near white
         if levels[frame] > DISTINCT_EXPOSURES * levels[order[0]] and look_alike(frame, order[middle]):
             frame.mosaic.masked_fill_(frame.mosaic >= NEARLY_CLIPPED, 1)

@@ -9,14 +9,13 @@ import cv2
 import numpy as np
 
 from burstsr_cli import __version__
-from burstsr_cli.engine.burst.merge.developed import light_of_levels, to_light
+from burstsr_cli.engine.burst.merge.developed import Rendering, light_of_levels, to_light
 from burstsr_cli.engine.burst.merge.false_colour import hold_colours
-from burstsr_cli.engine.burst.merge.tones import usual_gain
 from burstsr_cli.engine.burst.sources.preview import before_and_after, encode_panels
 from burstsr_cli.engine.burst.sources.source import CHALLENGE, Merged, Request
 from burstsr_cli.engine.colour.finishing import without_cast
 from burstsr_cli.engine.formats.camera.dng import MERGE_SOFTWARE
-from burstsr_cli.engine.formats.camera.pipeline import Colour, develop
+from burstsr_cli.engine.formats.camera.pipeline import Colour
 from burstsr_cli.engine.formats.datasets.challenge import encode_linear
 from burstsr_cli.engine.formats.pictures.orientation import upright
 from burstsr_cli.engine.formats.pictures.profiles import SRGB
@@ -29,18 +28,6 @@ def is_linear(picture: Picture) -> bool:
 
 
 @dataclass(frozen=True)
-class Render:
-    """From linear light back through sRGB's curve. A gain, or light past white, gets a soft shoulder."""
-
-    colour: Colour
-    gain: float
-    ceiling: float  # the most light that the merge can hold
-
-    def __call__(self, image: np.ndarray, bits: int = 8) -> np.ndarray:
-        return develop(image, self.colour, self.gain * self.ceiling, bits, self.ceiling)
-
-
-@dataclass(frozen=True)
 class PictureFinisher:
     read: Callable[
         [], Picture
@@ -48,6 +35,7 @@ class PictureFinisher:
     size: tuple[int, int]
     orientation: int = 1
     pixel_aspect: float = 1  # width over height
+    chosen: bool = False  # by the user, who then gets its brightness in a bracket too
 
     def check(self, request: Request) -> None:
         if request.format != CHALLENGE and not request.cropped:
@@ -61,7 +49,7 @@ class PictureFinisher:
             image = cv2.resize(image, None, fx=self.pixel_aspect, fy=1, interpolation=cv2.INTER_CUBIC)
         return upright(image, self.orientation)
 
-    def picture(self, image: np.ndarray, source: Picture, request: Request, render: Render) -> Picture:
+    def picture(self, image: np.ndarray, source: Picture, request: Request, render: Rendering) -> Picture:
         """`source` is the merged part of the reference."""
         deep = request.format == "tif" or (request.format == "png" and source.pixels.itemsize > 1)
         bits, profile = 16 if deep else 8, source.profile
@@ -86,13 +74,13 @@ class PictureFinisher:
             source, pixels=source.pixels[part], alpha=None if source.alpha is None else source.alpha[part]
         )
         light_of = partial(to_light, linear=is_linear(source))
-        gain, in_colour = usual_gain(merged.gains), source.pixels.ndim == 3
-        if in_colour and gain == merged.ceiling == 1:  # a bracket's reference lacks the colours of one end
+        render, in_colour = Rendering.of(merged.gains, merged.ceiling, self.chosen), source.pixels.ndim == 3
+        if in_colour and not render.is_bracket:
             hold_colours(image, source.pixels, light_of)
         if source.tone_mapped:
             merged.findings.append(f"HDR ({source.tone_mapped}) tone-mapped to sRGB")
 
-        render, white_balance = Render(Colour(), gain * (request.exposure or 1), merged.ceiling), np.ones(3)
+        render, white_balance = replace(render, gain=render.gain * (request.exposure or 1)), np.ones(3)
         if request.format == CHALLENGE:
             file.write(encode_linear(image.transpose(2, 0, 1)))
         else:

@@ -34,6 +34,7 @@ def read_stored(shot: Shot) -> Picture:
 @dataclass(frozen=True)
 class PictureSource:
     burst: CameraBurst
+    chosen: Sequence[Path] = ()  # the file that the user wants as the reference, if any
     role: Role = "developed"
 
     @property
@@ -65,6 +66,11 @@ class PictureSource:
         workers = min(cores(), MAX_CPU_JOBS)
         for shot, picture in run_batch("reading", read_stored, self.burst.shots, reporter, workers):
             frame = maker.make(str(shot.path), picture.pixels, shot.light, is_linear(picture))
-            read[frame] = PictureFinisher(partial(read_stored, shot), shot.size, picture.exif.orientation)
-        even_bracket(list(read))
+            read[frame] = PictureFinisher(
+                partial(read_stored, shot),
+                shot.size,
+                picture.exif.orientation,
+                chosen=shot.path in self.chosen,
+            )
+        even_bracket(list(read), next((frame for frame in read if read[frame].chosen), None))
         return read

@@ -58,6 +58,8 @@ class VideoSource:
             picture = clip.picture(time, decoded)
             frame = maker.make(f"{clip.path} at {time:.3f} s", picture.pixels, linear=is_linear(picture))
             again = partial(self.picture_at, time)
-            read[frame] = PictureFinisher(again, clip.size, picture.exif.orientation, clip.pixel_aspect)
+            read[frame] = PictureFinisher(
+                again, clip.size, picture.exif.orientation, clip.pixel_aspect, chosen=self.at is not None
+            )
             reporter.advance()
         return read

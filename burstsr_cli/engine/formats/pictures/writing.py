@@ -4,7 +4,6 @@ import io
 import struct
 import zlib
 from dataclasses import replace
-from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -13,7 +12,7 @@ from PIL.ExifTags import Base as Tag
 
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.pictures.reading import Picture, to_depth
-from burstsr_cli.engine.formats.pictures.tags import EXIF_PREFIX, Exif, encode_exif
+from burstsr_cli.engine.formats.pictures.tags import EXIF_PREFIX, Directory, Exif, encode_exif
 
 JPEG_QUALITY = 95
 FORMAT_OF = {
@@ -55,7 +54,7 @@ def encode_tiff(channels: np.ndarray, icc: bytes | None, exif: Exif, with_locati
     height, width, count = channels.shape
     rows = max(1, STRIP_BYTES // channels[0].nbytes)
     strips = [channels[top : top + rows].nbytes for top in range(0, height, rows)]
-    layout: dict[int, Any] = {
+    layout: Directory = {
         Tag.ImageWidth: width,
         Tag.ImageLength: height,
         Tag.BitsPerSample: (8 * channels.itemsize,) * count,
@@ -109,7 +108,7 @@ def encode_picture(
     icc = picture.profile.icc if picture.profile and fits else None
     if kind == "tif":
         return encode_tiff(channels, icc, picture.exif, with_location)
-    sizes = {Tag.ExifImageWidth: width, Tag.ExifImageHeight: height} if picture.exif.photo else {}
+    sizes: Directory = {Tag.ExifImageWidth: width, Tag.ExifImageHeight: height} if picture.exif.photo else {}
     tags = replace(picture.exif, photo={**picture.exif.photo, **sizes})
     exif = encode_exif(tags, with_location) if tags.image or tags.photo else b""
     if kind == "png":
