@@ -73,11 +73,13 @@ def test_a_monochrome_sensor_gives_a_monochrome_dng_and_a_grey_picture(merged, c
     assert not np.ptp(cv2.imread(str(tmp_path / "a.png")), axis=2).any()
 
 
-def test_frames_in_one_file_merge_as_files_do(merged, tmp_path):
+def test_frames_in_one_file_merge_as_files_do(merged, cli, tmp_path):
     mosaics = seen_through(RGGB, views(TRUTH, shifts=[(0, 0), (1, 0), (1, 1), (0, 1)]))
     expected, _ = merged(write_all(tmp_path / "four", mosaics))
-    image, notes = merged(write(tmp_path / "shift.dng", list(counts_of(mosaics))))
-    assert np.array_equal(image, expected)
+    notes = cli(
+        "infer", write(tmp_path / "shift.dng", list(counts_of(mosaics))), "-o", tmp_path / "b.dng"
+    ).err
+    assert np.array_equal(read_merged(tmp_path / "b.dng"), expected)
     assert "4 of 4 frames, on shift.dng (frame 0)" in notes
     assert "2 of 2 frames" in merged(tmp_path / "shift.dng", "--frames", 2)[1]
 

@@ -79,6 +79,8 @@ class CameraJob(MergeJob[Source]):
         if reference is not None and len(source.files) > 1 and len(finishers) < source.shape[0]:
             raise FileError(source.files[0], "not merged, as --reference counts frames that cannot be read")
         frames, strays = list(finishers), list[Frame]()
+        if reference is None:
+            reference = next((index for index, frame in enumerate(frames) if frame.preferred), None)
         set_aside = strays.append if keep_strays else None
         with naming(source, UsageError):
             burst, used = align_frames(frames, reference, plan.merger.device, self.reporter, set_aside)

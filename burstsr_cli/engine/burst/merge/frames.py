@@ -31,6 +31,7 @@ class Frame:
     checksum: int = 0
     grey: bool = False  # it has no colours, and `pattern` is only what the network is told
     developed: bool = False  # by a camera or a converter: it is not a sensor's own samples
+    preferred: bool = False  # as the reference, unless the user names one
 
     @property
     def visible(self) -> Tensor:

@@ -46,7 +46,9 @@ def read_frame(exposure: Exposure, former: np.ndarray | None = None) -> tuple[Fr
         raise FileError(shot.path, "its colour pattern is none of Bayer, Quad Bayer and X-Trans")
     pattern = former if samples.ndim == 3 else sensor.pattern
     developed = samples.ndim == 3 and former is None
-    return make_frame(exposure.name, samples, pattern, shot.light, developed), RawFinisher(shot, sensor)
+    frame = make_frame(exposure.name, samples, pattern, shot.light, developed)
+    # The first frame of a pixel-shift file is the one that its preview and every editor show.
+    return replace(frame, preferred=exposure.number == 0), RawFinisher(shot, sensor)
 
 
 def may_be_demosaicked(path: Path) -> bool:
