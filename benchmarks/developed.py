@@ -26,7 +26,7 @@ from burstsr_cli.engine.reports.pictures import side_by_side
 
 # The part of each real burst that is measured (x, y, width, height), and its reference frame.
 REAL = {
-    "bursts/iphone-jpeg": ((2560, 1760, 448, 384), 3),
+    "bursts/iphone-jpeg": ((2300, 1300, 448, 384), 3),
     "bursts/night-jpeg": ((600, 340, 448, 384), 10),
     "bursts/still-life-jpeg": ((430, 200, 448, 384), 4),
     "video/IMG_3616.mov": ((880, 690, 448, 384), 8),

@@ -43,7 +43,7 @@ def assemble(reference: Frame, followed: Followed, device: torch.device) -> Alig
     flows = [track.flow for track in tracks]
     blocks = list(compute_map(lambda pair: compare(*pair, reference, planes), list(followed.items()), device))
     lights, unbanding = even_light(blocks, flows)
-    agreements = list(map(agreement, blocks, lights))
+    agreements = [agreement(each, light, reference.developed) for each, light in zip(blocks, lights)]
     helped = torch.zeros_like(agreements[0])
     for track, each, agrees in zip(tracks, blocks, agreements):
         helping = agrees * each.unclipped if track.gain < 1 / 2 else agrees
@@ -135,7 +135,7 @@ class Aligner:
                 flow = torch.zeros_like(track.flow) if flow is None else flow
                 colour = broad_gain(blocks, uniform=True).exp().mean((1, 2), keepdim=True)
                 # A shorter layer fills what the others clip, so it is wanted even where things moved.
-                shows = blocks.inside * (agreement(blocks, colour) if longer else 1.0)
+                shows = blocks.inside * (agreement(blocks, colour, anchor.developed) if longer else 1.0)
                 gain, usable = gain / (track.gain * colour), usable * carried(shows, flow)
                 helping = (usable * carried(blocks.unclipped.float(), flow)).round()
                 helped = helping if helped is None else helped.maximum(helping)

@@ -18,7 +18,8 @@ FROM_OPPONENTS = np.linalg.inv(TO_OPPONENTS)
 NEXT_TO, NEARBY = np.ones((3, 3), np.uint8), np.ones((5, 5), np.uint8)
 NOISE_MARGIN = 1  # times the reference's mean error of colour in flat areas
 FLAT = 30  # the percentile of contrast below which an area counts as flat
-MOST_FALSE_COLOUR = 0.5  # of the contrast nearby
+MOST_FALSE_COLOUR = 0.5  # of the merge's contrast nearby
+FAINT = 0.04  # contrast that is left out of that: holding there would only bring the reference's noise back
 ROWS_AT_ONCE, SAMPLED_STRIPS = 48, 8  # rows of a frame
 REACH = len(NEARBY)  # rows beyond a strip that bear on it
 
@@ -56,11 +57,12 @@ def colour_noise(image: np.ndarray, reference: np.ndarray, to_light: ToLight) ->
 def hold_colours(image: np.ndarray, reference: np.ndarray, to_light: ToLight) -> None:
     """Change the linear `image` in place. `reference` (H, W, 3) shows the same part, at a frame's size."""
     scale, margin = len(image) // len(reference), NOISE_MARGIN * colour_noise(image, reference, to_light)
+    green = np.sqrt(image[::scale, ::scale, 1].clip(0, 1) + np.float32(BLACK))
 
     def hold(top: int) -> None:
         start, end = max(0, top - REACH), top + ROWS_AT_ONCE + REACH
         theirs = opponents(to_light(reference[start:end]))
-        contrast = cv2.dilate(contrast_of(theirs[..., 0]), NEARBY)
+        contrast = (cv2.dilate(contrast_of(green[start:end]), NEARBY) - FAINT).clip(0)
         lowest, highest = cv2.erode(theirs, NEXT_TO), cv2.dilate(theirs, NEXT_TO)
         limits = lowest - margin, highest + margin, MOST_FALSE_COLOUR * contrast
 
