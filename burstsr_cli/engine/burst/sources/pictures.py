@@ -1,7 +1,7 @@
 """Bursts of developed pictures (JPEG, HEIC, PNG, TIFF, WebP, BMP) as frames."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -9,9 +9,9 @@ from burstsr_cli.engine.burst.merge.developed import FrameMaker
 from burstsr_cli.engine.burst.merge.frames import Frame
 from burstsr_cli.engine.burst.merge.tones import even_bracket
 from burstsr_cli.engine.burst.sources.picture_finishing import PictureFinisher, is_linear
+from burstsr_cli.engine.burst.sources.shots import ShotSource
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera.exif import Shot
-from burstsr_cli.engine.formats.camera.grouping import CameraBurst
 from burstsr_cli.engine.formats.pictures.headers import read_header
 from burstsr_cli.engine.formats.pictures.reading import Picture, read_picture
 from burstsr_cli.engine.formats.pictures.writing import format_for
@@ -32,18 +32,9 @@ def read_stored(shot: Shot) -> Picture:
 
 
 @dataclass(frozen=True)
-class PictureSource:
-    burst: CameraBurst
+class PictureSource(ShotSource):
     chosen: Sequence[Path] = ()  # the file that the user wants as the reference, if any
     role: Role = "developed"
-
-    @property
-    def name(self) -> str:
-        return self.burst.name
-
-    @property
-    def files(self) -> list[Path]:
-        return self.burst.frames
 
     @cached_property
     def default_format(self) -> str:
@@ -53,13 +44,6 @@ class PictureSource:
     @property
     def shape(self) -> tuple[int, int, int]:
         return len(self.burst.shots), *self.burst.shots[0].size
-
-    def describe(self) -> str:
-        return self.burst.describe()
-
-    def only(self, files: Sequence[Path], name: str) -> "PictureSource":
-        shots = tuple(shot for shot in self.burst.shots if shot.path in files)
-        return replace(self, burst=replace(self.burst, name=name, shots=shots))
 
     def read(self, reporter: Reporter) -> dict[Frame, PictureFinisher]:
         maker, read = FrameMaker(), {}

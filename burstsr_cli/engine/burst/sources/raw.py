@@ -1,6 +1,5 @@
 """Bursts of camera RAW files as frames."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,10 +10,10 @@ import numpy as np
 
 from burstsr_cli.engine.burst.merge.frames import Frame, make_frame
 from burstsr_cli.engine.burst.sources.raw_finishing import RawFinisher
+from burstsr_cli.engine.burst.sources.shots import ShotSource
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera.damage import ENDS_IN_ZEROS, damaged_by_rows
 from burstsr_cli.engine.formats.camera.exif import Shot
-from burstsr_cli.engine.formats.camera.grouping import CameraBurst
 from burstsr_cli.engine.formats.camera.patterns import is_known
 from burstsr_cli.engine.formats.camera.phases import find_pattern
 from burstsr_cli.engine.formats.camera.raw import read_raw
@@ -62,18 +61,9 @@ def layout_of(frame: Frame) -> object:
 
 
 @dataclass(frozen=True)
-class RawSource:
-    burst: CameraBurst
+class RawSource(ShotSource):
     most_frames: int | None = None  # also where a file holds several
     default_format: str = "dng"
-
-    @property
-    def name(self) -> str:
-        return self.burst.name
-
-    @property
-    def files(self) -> list[Path]:
-        return self.burst.frames
 
     @cached_property
     def exposures(self) -> list[Exposure]:
@@ -104,13 +94,6 @@ class RawSource:
     @property
     def shape(self) -> tuple[int, int, int]:
         return len(self.exposures), *self.burst.shots[0].size
-
-    def describe(self) -> str:
-        return self.burst.describe()
-
-    def only(self, files: Sequence[Path], name: str) -> "RawSource":
-        shots = tuple(shot for shot in self.burst.shots if shot.path in files)
-        return replace(self, burst=replace(self.burst, name=name, shots=shots))
 
     def read(self, reporter: Reporter) -> dict[Frame, RawFinisher]:
         former, workers = self.demosaicking[1], min(cores(), MAX_CPU_JOBS)
