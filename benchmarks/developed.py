@@ -104,30 +104,42 @@ def slope(image, blur):
     return np.hypot(cv2.Scharr(smooth, -1, 1, 0), cv2.Scharr(smooth, -1, 0, 1))
 
 
-def colourfulness(image):
-    """How much the colour changes within a few pixels."""
-    chroma = cv2.cvtColor(image, cv2.COLOR_RGB2YCrCb)[..., 1:]
-    return np.linalg.norm(chroma - cv2.GaussianBlur(chroma, (0, 0), 3), axis=2)
+def steepness(image):
+    """An edge's steepest slope, over its whole height, halos included: one over its width."""
+    around = np.ones((9, 9), np.uint8)
+    height = cv2.morphologyEx(cv2.GaussianBlur(grey(image), (0, 0), 0.7), cv2.MORPH_GRADIENT, around)
+    return cv2.dilate(slope(image, 0.7), around) / (height + 1e-3)
+
+
+def chroma(image):
+    return 255 * cv2.cvtColor(image, cv2.COLOR_RGB2YCrCb)[..., 1:]
+
+
+def figures_of(frame, large):
+    """Against the reference frame. Flat areas and edges are chosen on the mean of both pictures."""
+    merged, before = cv2.resize(large, frame.shape[1::-1], interpolation=cv2.INTER_AREA), enlarged(frame)
+    busy = grain(cv2.GaussianBlur((frame + merged) / 2, (0, 0), 2))
+    flat = (busy <= np.percentile(busy, 25)) & (grain(frame) > 0)
+    steep = slope((before + large) / 2, 2)
+    edges = steep >= np.percentile(steep, 98)
+    low, high = (bound(chroma(before), np.ones((9, 9), np.uint8)) for bound in (cv2.erode, cv2.dilate))
+    new_colour = np.abs(chroma(large) - chroma(large).clip(low, high)).max(2)
+    apart = np.abs(cv2.GaussianBlur(merged - frame, (0, 0), 4)).max(2)
+    return (
+        f"{np.median(grain(merged)[flat] / grain(frame)[flat]):.2f}",
+        f"{steepness(large)[edges].mean() / steepness(before)[edges].mean():.2f}",
+        f"{slope(large, 1)[edges].mean() / slope(before, 1)[edges].mean():.2f}",
+        f"{np.percentile(new_colour[edges], 99):.1f}",
+        f"{(apart > GHOST).mean():.2%}",
+    )
 
 
 def real(folder=None):
-    """All but ghosts are ratios to the reference frame's. Areas are chosen on the mean of both pictures."""
-    print("Burst | grain | edge steepness | fine colour at edges | ghosts")
+    print("Burst | grain | edge sharpness | edge contrast | false colour | ghosts")
     for name, (box, reference) in REAL.items():
         frames = np.roll(real_frames(name, box), -reference, 0)
         frame, large = frames[0], merge(frames, kind="developed", reference=0)
-        merged = cv2.resize(large, frame.shape[1::-1], interpolation=cv2.INTER_AREA)
-        busy = grain(cv2.GaussianBlur((frame + merged) / 2, (0, 0), 2))
-        flat = (busy <= np.percentile(busy, 25)) & (grain(frame) > 0)
-        steep = slope((enlarged(frame) + large) / 2, 2)
-        edges = steep >= np.percentile(steep, 98)
-        apart = np.abs(cv2.GaussianBlur(merged - frame, (0, 0), 4)).max(2)
-        figures = (
-            np.median(grain(merged)[flat] / grain(frame)[flat]),
-            slope(large, 1)[edges].mean() / slope(enlarged(frame), 1)[edges].mean(),
-            colourfulness(large)[edges].mean() / max(colourfulness(enlarged(frame))[edges].mean(), 1e-3),
-        )
-        print(name, *np.round(figures, 2), f"{(apart > GHOST).mean():.2%}", sep=" | ", flush=True)
+        print(name, *figures_of(frame, large), sep=" | ", flush=True)
         if folder:
             panels = {"One frame": enlarged(frame), "Averaged": average_by_flow(frames, 1), "burstsr": large}
             picture = side_by_side({caption: to_integers(image) for caption, image in panels.items()})

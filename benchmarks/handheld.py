@@ -26,9 +26,9 @@ from burstsr_cli.engine.burst.merge.tiles import merge_image
 from burstsr_cli.engine.formats.camera import dng
 from burstsr_cli.engine.formats.camera.mosaics import RGGB
 from burstsr_cli.engine.formats.camera.patterns import demosaic
-from burstsr_cli.engine.formats.camera.pipeline import srgb_to_linear
 from burstsr_cli.engine.formats.datasets.burst_sets import find_bursts
 from burstsr_cli.engine.formats.images import read_rgb
+from burstsr_cli.engine.formats.pictures.srgb import srgb_to_linear
 from burstsr_cli.engine.reporting import QUIET
 from burstsr_cli.engine.runtime.devices import compute_map
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from burstsr_cli.engine.formats.camera.pipeline import srgb_to_linear
+from burstsr_cli.engine.formats.pictures.srgb import srgb_to_linear
 
 FRAMES = 14
 LENS = 0.85  # blur, in pixels of the truth, which has twice the mosaic's size

@@ -10,7 +10,8 @@ from skimage.data import astronaut
 
 from burstsr_cli.engine.formats.camera import dng
 from burstsr_cli.engine.formats.camera.exif import Shot
-from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ, srgb_to_linear
+from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ
+from burstsr_cli.engine.formats.pictures.srgb import srgb_to_linear
 
 BLACK, WHITE = 512, 16383
 GAINS = np.array([2.0, 1.0, 1.6])

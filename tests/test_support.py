@@ -17,9 +17,10 @@ from hypothesis import strategies as st
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats import images, listing, tables
 from burstsr_cli.engine.formats.camera.exif import exif_tags
-from burstsr_cli.engine.formats.camera.pipeline import Colour, develop, linear_to_srgb, srgb_to_linear
+from burstsr_cli.engine.formats.camera.pipeline import Colour, develop
 from burstsr_cli.engine.formats.camera.raw import read_raw
 from burstsr_cli.engine.formats.datasets import challenge
+from burstsr_cli.engine.formats.pictures.srgb import linear_to_srgb, srgb_to_linear
 from burstsr_cli.engine.storage import documents
 from burstsr_cli.engine.storage.outputs import Outputs
 from burstsr_cli.terminal import printable

@@ -15,9 +15,10 @@ from burstsr_cli.engine.colour.balancing import METHODS, balance, estimate_illum
 from burstsr_cli.engine.colour.fc4 import count_votes
 from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.formats.camera.dng import colour_tags, write_mosaic_dng
-from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ, linear_to_srgb
+from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ
 from burstsr_cli.engine.formats.datasets.illuminant_sets import read_labels
 from burstsr_cli.engine.formats.images import read_rgb
+from burstsr_cli.engine.formats.pictures.srgb import linear_to_srgb
 
 LIGHT = np.array([0.55, 1.0, 0.6])
 CANON = np.array([[0.6596, -0.2079, -0.0562], [-0.4782, 1.3016, 0.1933], [-0.097, 0.1581, 0.5181]])

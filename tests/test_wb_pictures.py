@@ -15,9 +15,10 @@ from test_wb import found, scene
 from burstsr_cli.engine import balance
 from burstsr_cli.engine.colour.angles import angular_error
 from burstsr_cli.engine.colour.correcting import corrected, developed_gains
-from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ, srgb_to_linear
+from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ
 from burstsr_cli.engine.formats.pictures.profiles import SRGB, make_profile
 from burstsr_cli.engine.formats.pictures.reading import Picture, read_picture, to_depth
+from burstsr_cli.engine.formats.pictures.srgb import srgb_to_linear
 from burstsr_cli.engine.formats.pictures.tags import Exif
 from burstsr_cli.engine.formats.pictures.writing import encode_picture
 

@@ -12,8 +12,9 @@ import tifffile
 from numpy.typing import ArrayLike
 
 from burstsr_cli.engine.errors import FileError, UsageError
-from burstsr_cli.engine.formats.images import PREVIEW_ENDING, check_size, encode_image, read_image
+from burstsr_cli.engine.formats.images import PREVIEW_ENDING, encode_image, read_image
 from burstsr_cli.engine.formats.listing import find_files
+from burstsr_cli.engine.formats.pictures.decoding import check_size
 
 TIFF_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
 PICTURE_TYPES = {".png": ("uint8", "uint16"), ".tif": TIFF_TYPES, ".tiff": TIFF_TYPES, ".pfm": ("float32",)}

@@ -10,15 +10,12 @@ from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.pictures import jpeg
 from burstsr_cli.engine.formats.pictures.decoding import (
     MAX_PIXELS,
-    check_size,
     decode_with_opencv,
     read_content,
 )
 from burstsr_cli.engine.formats.pictures.headers import refusing_damage
-from burstsr_cli.engine.formats.pictures.reading import PHOTO_SUFFIXES, read_picture
+from burstsr_cli.engine.formats.pictures.reading import read_picture
 from burstsr_cli.engine.formats.pictures.writing import JPEG_QUALITY
-
-__all__ = ["MAX_PIXELS", "PHOTO_SUFFIXES", "check_size"]
 
 PREVIEW_ENDING = ".preview.png"  # of pictures that are only for looking at
 

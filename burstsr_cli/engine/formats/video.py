@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm"})
 CONTAINERS = "mov,avi,matroska"  # FFmpeg's names. Some others are playlists, which would open other files
-NEEDS_EXTRA = "reading video needs PyAV: pip install 'burstsr[video]'"
+NEEDS_EXTRA = "reading video needs PyAV: install the extra burstsr[video], or run: pip install av"
 DAMAGED = "not a video, or a damaged or cut one"
 DOLBY_ONLY = ("dvh1", "dvhe")  # Dolby Vision with no HLG or PQ picture beneath it
 UNSPECIFIED_MATRIX, LEAST_HD_SIDE = 2, 720  # players then take BT.709 for HD, and BT.601 for less

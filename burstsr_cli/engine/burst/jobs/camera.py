@@ -23,7 +23,7 @@ from burstsr_cli.engine.burst.sources.grain import add_grain
 from burstsr_cli.engine.burst.sources.source import Finisher, Merged, Source
 from burstsr_cli.engine.errors import BurstsrError, FileError, UsageError
 from burstsr_cli.engine.formats.camera.look import MIN_BRACKET
-from burstsr_cli.engine.formats.camera.pipeline import upright
+from burstsr_cli.engine.formats.pictures.orientation import upright
 
 
 class Alignment(NamedTuple):

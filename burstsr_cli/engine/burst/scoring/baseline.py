@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats.camera.pipeline import srgb_to_linear
 from burstsr_cli.engine.formats.datasets.burst_sets import RGB, StoredBurst
 from burstsr_cli.engine.formats.datasets.challenge import PNG_WHITE
 from burstsr_cli.engine.formats.images import read_rgb, to_float
+from burstsr_cli.engine.formats.pictures.srgb import srgb_to_linear
 
 BASELINE = "Bilinear"
 

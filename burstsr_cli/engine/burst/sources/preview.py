@@ -5,8 +5,9 @@ import numpy as np
 
 from burstsr_cli.engine.formats.camera.mosaics import RGGB
 from burstsr_cli.engine.formats.camera.patterns import demosaic
-from burstsr_cli.engine.formats.camera.pipeline import Colour, auto_exposure, develop, upright
+from burstsr_cli.engine.formats.camera.pipeline import Colour, auto_exposure, develop
 from burstsr_cli.engine.formats.images import encode_rgb
+from burstsr_cli.engine.formats.pictures.orientation import upright
 from burstsr_cli.engine.reports.pictures import side_by_side
 
 MAX_SIDE = 960  # of a panel, which shows the middle of a larger result pixel for pixel

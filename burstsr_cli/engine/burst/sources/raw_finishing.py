@@ -22,10 +22,11 @@ from burstsr_cli.engine.formats.camera.look import MIN_BRACKET, Look, Metering, 
 from burstsr_cli.engine.formats.camera.metadata import read_metadata, read_preview
 from burstsr_cli.engine.formats.camera.opcodes import corrects_fringes
 from burstsr_cli.engine.formats.camera.patterns import demosaic, overview
-from burstsr_cli.engine.formats.camera.pipeline import Colour, upright
+from burstsr_cli.engine.formats.camera.pipeline import Colour
 from burstsr_cli.engine.formats.camera.raw import LINEAR_WHITE, Sensor, opcode_list
 from burstsr_cli.engine.formats.camera.tags import Tags, checking_tags, numbers
 from burstsr_cli.engine.formats.datasets.challenge import encode_linear
+from burstsr_cli.engine.formats.pictures.orientation import upright
 from burstsr_cli.engine.formats.pictures.profiles import SRGB
 from burstsr_cli.engine.formats.pictures.reading import Picture
 from burstsr_cli.engine.formats.pictures.tags import Exif

@@ -16,8 +16,8 @@ from burstsr_cli.engine.burst.synthesis.camera import Bursts, Options
 from burstsr_cli.engine.burst.synthesis.handheld import PHASE
 from burstsr_cli.engine.burst.synthesis.styling import Draws, Sensor, Style, blur
 from burstsr_cli.engine.formats.camera.mosaics import RGGB, planes_of, seen_through
-from burstsr_cli.engine.formats.camera.pipeline import srgb_to_linear
 from burstsr_cli.engine.formats.pictures.jpeg import decode_jpeg
+from burstsr_cli.engine.formats.pictures.srgb import srgb_to_linear
 
 LINEAR_OF_8_BITS = srgb_to_linear(np.arange(256) / 255).astype(np.float32)
 

@@ -16,9 +16,10 @@ from burstsr_cli.engine.burst.synthesis.single import KINDS, Synthetic, burst_fr
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera.dng import colour_tags, write_mosaic_dng
 from burstsr_cli.engine.formats.camera.mosaics import mosaic_of
-from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ, srgb_to_linear
+from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ
 from burstsr_cli.engine.formats.datasets.challenge import TRUTH_NAME, encode_linear, frame_name
 from burstsr_cli.engine.formats.images import read_rgb
+from burstsr_cli.engine.formats.pictures.srgb import srgb_to_linear
 from burstsr_cli.engine.reporting import QUIET, Reporter
 from burstsr_cli.engine.runtime.memory import free_memory
 from burstsr_cli.engine.runtime.parallel import cores, run_batch

@@ -16,9 +16,10 @@ from burstsr_cli.engine.burst.synthesis.developed import DevelopedOptions, devel
 from burstsr_cli.engine.burst.synthesis.handheld import handheld_bursts
 from burstsr_cli.engine.errors import FileError, UsageError
 from burstsr_cli.engine.formats.camera.mosaics import mosaic_of
-from burstsr_cli.engine.formats.camera.pipeline import Colour, linear_to_srgb
+from burstsr_cli.engine.formats.camera.pipeline import Colour
 from burstsr_cli.engine.formats.datasets.photos import find_photos
 from burstsr_cli.engine.formats.images import read_rgb, to_float
+from burstsr_cli.engine.formats.pictures.srgb import linear_to_srgb
 from burstsr_cli.engine.runtime.arguments import checked
 from burstsr_cli.engine.runtime.random import Dice, seeded
 from burstsr_cli.engine.storage.documents import validate

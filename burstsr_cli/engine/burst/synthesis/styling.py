@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from burstsr_cli.engine.formats.camera.mosaics import RGGB, seen_through
-from burstsr_cli.engine.formats.camera.pipeline import linear_to_srgb
+from burstsr_cli.engine.formats.pictures.srgb import linear_to_srgb
 
 BLACK, RANGE = 0.25, 50000  # OpenCV demosaics integers; these leave room for noise below black
 BLOTCH_SPREAD = 3.5  # about 2 sqrt(pi): blurring by s divides white noise's spread by this times s

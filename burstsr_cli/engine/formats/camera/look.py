@@ -16,8 +16,8 @@ from burstsr_cli.engine.formats.camera.pipeline import (
     Colour,
     in_strips,
     look_up,
-    upright,
 )
+from burstsr_cli.engine.formats.pictures.orientation import upright
 
 HALFWAY = 0.125  # the exposure that is shown half as bright as an endless one; fits Nikon's standard curve
 TONES = np.linspace(0, 1, 257)  # the displayed values at which a camera's own curve is sampled

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
+from burstsr_cli.engine.formats.pictures.srgb import linear_to_srgb
 from burstsr_cli.engine.runtime.parallel import thread_map
 
 SRGB_TO_XYZ = np.array(
@@ -16,14 +17,6 @@ SHOULDER = 0.4  # tones are linear up to here
 MAX_EXPOSURE = 256.0
 PIXELS_AT_ONCE = 1 << 18
 CURVE_STEPS = 1 << 18  # four for each level of a 16-bit picture
-
-
-def srgb_to_linear(x: np.ndarray) -> np.ndarray:
-    return np.where(x <= 0.04045, x / 12.92, ((np.maximum(x, 0) + 0.055) / 1.055) ** 2.4)
-
-
-def linear_to_srgb(x: np.ndarray) -> np.ndarray:
-    return np.where(x <= 0.0031308, 12.92 * x, 1.055 * np.maximum(x, 0) ** (1 / 2.4) - 0.055)
 
 
 def camera_to_srgb(xyz_to_camera: np.ndarray) -> np.ndarray:
@@ -91,10 +84,3 @@ def in_strips(
 
     list(thread_map(finish, range(0, len(image), count)))
     return picture
-
-
-def upright(image: np.ndarray, orientation: int) -> np.ndarray:
-    """A view of `image` (H, W, ...) turned as its EXIF `orientation` (1 to 8) says."""
-    if orientation > 4:
-        image = image.swapaxes(0, 1)
-    return image[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]

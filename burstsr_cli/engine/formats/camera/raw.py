@@ -14,7 +14,7 @@ from PIL.ExifTags import Base as Tag
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.camera import damage, levels, matrices, opcodes, patterns
 from burstsr_cli.engine.formats.camera.decoder import open_frame
-from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ, Colour, upright
+from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ, Colour
 from burstsr_cli.engine.formats.camera.shading import Shading
 from burstsr_cli.engine.formats.camera.tags import (
     CFA_PATTERN,
@@ -24,14 +24,16 @@ from burstsr_cli.engine.formats.camera.tags import (
     numbers,
     read_dng_tags,
 )
-from burstsr_cli.engine.formats.images import PHOTO_SUFFIXES, check_size
+from burstsr_cli.engine.formats.pictures.decoding import check_size
+from burstsr_cli.engine.formats.pictures.orientation import upright
+from burstsr_cli.engine.formats.pictures.reading import PHOTO_SUFFIXES
 
 RAW_SUFFIXES = frozenset(
     f".{suffix}"
     for suffix in "3fr arq arw cr2 cr3 crw dcr dng erf fff iiq k25 kdc mef mos mrw nef nrw orf ori pef raf "  # noqa: SIM905
     "raw rw2 rwl sr2 srf srw x3f".split()
 )
-DEVELOPED_SUFFIXES = PHOTO_SUFFIXES | {".heic", ".heif", ".avif", ".jxl"}
+DEVELOPED_SUFFIXES = PHOTO_SUFFIXES | {".avif", ".jxl"}
 MAX_RAW_BYTES = 1 << 30
 ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # EXIF's value for each of LibRaw's `flip`
 LINEAR_WHITE = 65535

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from burstsr_cli.engine.errors import FileError, UsageError
 from burstsr_cli.engine.formats.datasets.challenge import TRUTH_NAME
-from burstsr_cli.engine.formats.images import PHOTO_SUFFIXES
 from burstsr_cli.engine.formats.listing import walk
+from burstsr_cli.engine.formats.pictures.reading import PHOTO_SUFFIXES
 
 SPLITS = ("train", "test")
 
