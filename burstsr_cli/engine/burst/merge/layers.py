@@ -20,6 +20,7 @@ FADE = (0.6, 0.9)  # of a layer's white: it gives way between these, before its 
 SPOILED = 2  # mosaic pixels round a clipped one, in which the network's result is off
 LEAST_GLOW = 0.3  # of the blurred image, which gives such an edge the colour of its bright side
 SEEN_AT_LEAST = 0.8  # of a longer layer's value, which leaves room for its noise
+HIGHEST_FLOOR = 0.05  # of the edge's bright side: more would tint twigs, which a longer layer blurs
 NEGLIGIBLE = 1e-3  # a share of a pixel for which no further layer is merged
 
 
@@ -68,6 +69,12 @@ def least_light(image: Tensor, scale: int) -> Tensor:
     return (SEEN_AT_LEAST * unclipped * image).maximum(-largest_within(-image, 2 * SPOILED * scale))
 
 
+def without_undershoot(image: Tensor, floor: Tensor, scale: int) -> Tensor:
+    """Sharpening undershoots beside a bright edge, by more than a longer layer's whole range."""
+    floor = floor.minimum(HIGHEST_FLOOR * largest_within(image, 2 * SPOILED * scale))
+    return image.maximum(floor).maximum(LEAST_GLOW * smooth(smooth(smooth(image[None])))[0])
+
+
 def merge_layers(merger: Merger, burst: AlignedBurst, window: Box, scale: int) -> Tensor:
     """As `Merger.merge_window`, for a burst that may have layers."""
     if not burst.layers:
@@ -85,9 +92,8 @@ def merge_layers(merger: Merger, burst: AlignedBurst, window: Box, scale: int) -
             continue
         clear, least = clear_of_white(image, scale), least_light(image, scale) * gain * usable
         image = image * gain
-        # Sharpening undershoots beside a bright edge, by more than a longer layer's whole range.
         if floor.ndim:
-            image = image.maximum(floor).maximum(LEAST_GLOW * smooth(smooth(smooth(image[None])))[0])
+            image = without_undershoot(image, floor, scale)
         taken = missing * usable * clear
         total, missing = total + taken * image, missing - taken
         shortest = shortest + usable * (image - shortest)
