@@ -15,7 +15,7 @@ SHARED = Path(__file__).parents[2] / "shared"
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # the test workers already fill the cores
 
-# Results must not depend on the processor. Tests that cover bfloat16 ask for the `precision` fixture.
+# Results must not depend on the processor. Tests that cover other precisions ask for a fixture.
 os.environ["BURSTSR_PRECISION"] = "float32"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -32,6 +32,13 @@ def home(tmp_path_factory, monkeypatch):
 @pytest.fixture(params=["float32", "bfloat16"])
 def precision(request, monkeypatch):
     """Runs a test in each precision, on any processor: one without bfloat16 emulates it."""
+    monkeypatch.setenv("BURSTSR_PRECISION", request.param)
+    return request.param
+
+
+@pytest.fixture(params=["float32", "bfloat16", "int8"])
+def any_precision(request, monkeypatch):
+    """Likewise with int8, which only burst models have, and only for inference on a CPU."""
     monkeypatch.setenv("BURSTSR_PRECISION", request.param)
     return request.param
 

@@ -48,17 +48,18 @@ def test_burst_models(name):
 
 
 @pytest.mark.parametrize("name", ["challenge, clean", "daylight", "lamps at night"])
-def test_burst_models_in_bfloat16(name, tmp_path, monkeypatch):
-    """On any processor: without instructions for it, torch emulates it."""
+@pytest.mark.parametrize("coarse", ["bfloat16", "int8"])
+def test_burst_models_in_less_precision(name, coarse, tmp_path, monkeypatch):
+    """On any processor: without instructions for it, it is emulated."""
     make, floor = BURSTS[name]
     frames, truth, model, options = make()
     images = []
-    for precision in ("float32", "bfloat16"):
+    for precision in ("float32", coarse):
         monkeypatch.setenv("BURSTSR_PRECISION", precision)
         images.append(
             merge(frames, model=unloaded_copy(model, tmp_path / precision), device="cpu", **options)
         )
-    assert not np.array_equal(*images), "bfloat16 was not used"
+    assert not np.array_equal(*images), f"{coarse} was not used"
     exact, rounded = (psnr_to_the_eye(image, truth, 8) for image in images)
     assert rounded > max(exact - 0.1, floor)
 

@@ -5,14 +5,17 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise
 
 import torch
 
 from burstsr_cli.engine.errors import BurstsrError, UsageError
-from burstsr_cli.engine.runtime.parallel import Item, Result, thread_map
+from burstsr_cli.engine.runtime.parallel import Item, Result, cores, thread_map
 
 MAX_CPU_JOBS = 4  # each holds its own working memory
+SAMPLES_A_THREAD = 20_000  # a fifth of a millisecond in a compiled loop; less is not worth handing over
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
@@ -67,14 +70,34 @@ def works_or_warns(device: torch.device) -> bool:
     return not problem
 
 
+def forced_precision() -> str:
+    """What `BURSTSR_PRECISION` names, or "" if the device decides."""
+    forced = os.environ.get("BURSTSR_PRECISION", "").lower()
+    if forced not in ("", "float32", "bfloat16", "int8"):
+        raise UsageError(f"BURSTSR_PRECISION is '{forced}'; set it to float32, bfloat16 or int8, or unset it")
+    return forced
+
+
+def has_int8_instructions() -> bool:
+    abilities = torch.cpu.get_capabilities()
+    return bool(abilities.get("avx512_vnni") or abilities.get("avx_vnni"))
+
+
+def int8_is_fast(device: torch.device) -> bool:
+    """On a CPU with VNNI, unless it has AMX, whose bfloat16 serves every layer. Or as forced."""
+    if device.type != "cpu":
+        return False
+    if forced := forced_precision():
+        return forced == "int8"
+    return has_int8_instructions() and not torch.cpu.get_capabilities().get("amx_bf16")
+
+
 def bfloat16_is_fast(device: torch.device) -> bool:
     """Only with instructions for it: emulated bfloat16 is several times slower than float32.
 
     `BURSTSR_PRECISION` decides instead, if it is set.
     """
-    if forced := os.environ.get("BURSTSR_PRECISION", "").lower():
-        if forced not in ("float32", "bfloat16"):
-            raise UsageError(f"BURSTSR_PRECISION is '{forced}'; set it to float32 or bfloat16, or unset it")
+    if forced := forced_precision():
         return forced == "bfloat16"
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
@@ -101,6 +124,28 @@ def working_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return min(torch.cuda.get_device_properties(device).total_memory // 4, 6 * 10**9)
     return 10**9 if device.type == "mps" else 330 * 10**6
+
+
+@cache
+def spare_threads(_process: int) -> ThreadPoolExecutor:
+    """Kept, since starting a thread can take longer than its part. A forked process needs its own."""
+    return ThreadPoolExecutor(cores())
+
+
+def in_parts(work: Callable[[int, int], object], count: int, samples: int) -> None:
+    """`work(first, last)` on even parts of `range(count)`, on as many threads as torch may use here.
+
+    `samples` is the size of all the work, which says how many threads are worth starting.
+    """
+    parts = min(torch.get_num_threads(), count, samples // SAMPLES_A_THREAD)
+    if parts <= 1:
+        work(0, count)
+    else:
+        own, *others = pairwise(count * n // parts for n in range(parts + 1))
+        running = [spare_threads(os.getpid()).submit(work, *part) for part in others]
+        work(*own)
+        for part in running:
+            part.result()
 
 
 def compute_map(

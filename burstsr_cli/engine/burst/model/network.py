@@ -18,6 +18,7 @@ from burstsr_cli.engine.burst.model.weighing import (
 from burstsr_cli.engine.runtime.grids import read_at
 
 MAX_WIDTH, MAX_BLOCKS = 1024, 64
+BLOCK_GAIN = 0.25
 
 # (canvas in cells, burst, positions, trust) -> better positions
 Realign = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
@@ -30,7 +31,7 @@ class Block(nn.Module):
         self.b = nn.Conv2d(width, width, 3, padding=1, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x.add(self.b(self.a(x).relu_()), alpha=0.25)
+        return x.add(self.b(self.a(x).relu_()), alpha=BLOCK_GAIN)
 
 
 class Stage(nn.Module):
@@ -46,11 +47,9 @@ class Stage(nn.Module):
         self.leave = nn.Conv2d(fine, CELL_VALUES, 3, padding=1)
 
     def refine(self, cells: Tensor, evidence: Evidence, state: Tensor | None) -> tuple[Tensor, Tensor]:
-        parts = 4 * cells, evidence.pull, evidence.spread, evidence.cover
-        x = torch.cat([part.to(self.enter.weight.dtype) for part in parts], 3)
-        x = self.enter(x.permute(0, 3, 1, 2))
-        x = self.before(x if state is None else x + state)
-        x = self.after(x + self.up(self.middle(self.down(x))))
+        x = self.enter(evidence.summary.to(self.enter.weight.dtype).permute(0, 3, 1, 2))
+        x = self.before(x if state is None else x.add_(state))
+        x = self.after(self.up(self.middle(self.down(x))).add_(x))
         return cells.add(self.leave(x).permute(0, 2, 3, 1), alpha=1 / RESIDUAL_GAIN), x
 
 

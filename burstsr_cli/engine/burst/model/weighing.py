@@ -18,6 +18,15 @@ def asinh(x: Tensor) -> Tensor:
     return (size + (size * size + 1).sqrt()).log().copysign(x)
 
 
+def frames_at_once(samples_a_frame: int) -> int:
+    return max(1, CPU_SAMPLES_AT_ONCE // samples_a_frame)
+
+
+def share_of(frames: int) -> float:
+    """How much each frame of a burst counts towards the cover."""
+    return min(1.0, FULL_TRUST_FRAMES / frames)
+
+
 class Trust(nn.Module):
     """How much each sample counts (0..2), from its frame's residuals alone. This is what rejects ghosts."""
 
@@ -28,29 +37,41 @@ class Trust(nn.Module):
         self.c = nn.Conv2d(width, 4, 1)
         self.reference_bias = nn.Parameter(torch.zeros(()))
 
+    def logits(self, features: Tensor) -> Tensor:
+        """(frames, 8, h, w) -> (frames, 4, h, w)."""
+        x = features.to(self.a.weight.dtype, memory_format=torch.channels_last)
+        return self.c(self.b(self.a(x).relu_()).relu_())
+
+    def reference_lead(self) -> Tensor:
+        """What is added to the reference frame's logits."""
+        return 4 * self.reference_bias
+
     def forward(self, residual: Tensor, expected: Tensor, from_reference: bool) -> Tensor:
         # The numbers here are part of the architecture: the weights were trained with them.
+        # `loops.compare` has them too.
         level = (4 * expected.detach().clamp(min=0) + 0.008).sqrt()
         x = torch.cat([asinh(32 * residual / level), level], 2).flatten(0, 1)
-        x = x.to(self.a.weight.dtype, memory_format=torch.channels_last)
-        logit = self.c(self.b(self.a(x).relu_()).relu_())
-        logit = logit.to(torch.float32, memory_format=torch.contiguous_format, copy=True).view_as(residual)
+        logit = self.logits(x).to(torch.float32, memory_format=torch.contiguous_format, copy=True)
+        logit = logit.view_as(residual)
         if from_reference:
-            logit[:, 0] += 4 * self.reference_bias
+            logit[:, 0] += self.reference_lead()
         return 2 * logit.sigmoid()
 
 
 class Evidence(NamedTuple):
-    """What the samples say against an image. The first three are canvases in cells."""
+    """What the samples say against an image.
 
-    pull: Tensor  # their mean residual, times `RESIDUAL_GAIN`
-    spread: Tensor  # its mean size, likewise
-    cover: Tensor  # from 0 where no sample fell, towards 1
+    The summary is four canvases in cells, side by side: the image times 4; the pull, which is the samples'
+    mean residual times `RESIDUAL_GAIN`; the spread, its mean size likewise; and the cover, from 0 where no
+    sample fell towards 1.
+    """
+
+    summary: Tensor  # (B, rows, columns, 4 x 48)
     trusts: list[Tensor]  # each sample's, (B, n, 4, h, w), for one group of frames after another
 
 
 class Sampler(Protocol):
-    """All that touches single samples. A fused version takes over by standing in for `TorchSampler`."""
+    """All that touches single samples. `TorchSampler` defines it, and `FusedSampler` is a faster equal."""
 
     def weigh(self, cells: Tensor, trust: Trust) -> Evidence: ...
 
@@ -61,8 +82,8 @@ class TorchSampler:
     def __init__(self, burst: Tensor, positions: Tensor, usable: Tensor, rows: int, columns: int):
         count = burst.shape[1]
         in_cache = burst.is_cpu and not torch.is_grad_enabled()
-        at_once = max(1, CPU_SAMPLES_AT_ONCE // burst[:, 0].numel()) if in_cache else count
-        self.share = min(1.0, FULL_TRUST_FRAMES / count)
+        at_once = frames_at_once(burst[:, 0].numel()) if in_cache else count
+        self.share = share_of(count)
         self.groups = []
         for samples, places, mask in zip(*(x.split(at_once, 1) for x in (burst, positions, usable))):
             taps = Taps(places, rows, columns)
@@ -81,4 +102,4 @@ class TorchSampler:
             taps.splat(trusts[-1], cover)
         per_cover = (cover + 1 / self.share).reciprocal()
         gain = RESIDUAL_GAIN * per_cover
-        return Evidence(pull * gain, spread * gain, cover * per_cover, trusts)
+        return Evidence(torch.cat([4 * cells, pull * gain, spread * gain, cover * per_cover], 3), trusts)
