@@ -122,7 +122,13 @@ def test_what_cannot_be_merged_is_refused_by_name(cli, tmp_path, monkeypatch):
     (tmp_path / "cut.mp4").write_bytes(whole.read_bytes()[:3000])
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile whole.mp4\n")
     film(tmp_path / "fields.mp4", [view(k) for k in range(3)], flags="+ildct")
-    for name, cause in ("cut", "damaged"), ("list", "not a video"), ("fields", "interlaced"):
+    (tmp_path / "none.mp4").touch()
+    for name, cause in (
+        ("none", "empty"),
+        ("cut", "damaged"),
+        ("list", "not a video"),
+        ("fields", "interlaced"),
+    ):
         err = cli("infer", tmp_path / f"{name}.mp4", "--out", tmp_path / "a.jpg", code=1).err
         assert f"{name}.mp4" in err and cause in err
     assert "DNG" in cli("infer", whole, "--out", tmp_path / "a.dng", code=1).err

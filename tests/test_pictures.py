@@ -143,3 +143,29 @@ def test_real_heic_files(data):
     assert turned.pixels.shape == (4032, 3024, 3) and turned.exif.image[Tag.Model] == "iPhone 8 Plus"
     assert np.allclose(turned.profile.to_srgb, P3.to_srgb, atol=0.003) and kept_format(turned) == "jpg"
     assert deep.pixels.dtype == np.uint16 and deep.pixels.max() > 60000 and kept_format(deep) == "tif"
+
+
+@pytest.mark.parametrize("name", ["arrow.heic", "cat.hif"])
+def test_a_heic_that_has_lost_tiles_is_refused(data, tmp_path, name):
+    content = (data / "heic" / name).read_bytes()
+    most = len(content) * 9 // 10
+    for damaged in content[:most], content[:most].ljust(len(content), b"\0"):
+        (path := tmp_path / name).write_bytes(damaged)
+        with pytest.raises(FileError, match="damaged"):
+            read_picture(path)
+
+
+def test_a_damaged_png_is_refused_in_our_words_alone(tmp_path, capfd):
+    content = saved(PHOTO, "PNG")
+    (path := tmp_path / "a.png").write_bytes(content[:900] + bytes(500) + content[1400:])
+    with pytest.raises(FileError, match="damaged"):
+        read_picture(path)
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(("mode", "options"), [("1", {}), ("P", {"bits": 2}), ("P", {"transparency": 3})])
+def test_small_pngs_are_expanded(tmp_path, mode, options):
+    Image.fromarray(PHOTO[:9, :13]).quantize(4).convert(mode).save(path := tmp_path / "a.png", **options)
+    picture, expected = read_picture(path), np.array(Image.open(path).convert("RGBA"))
+    assert np.array_equal(picture.rgb, expected[..., :3])
+    assert np.array_equal(picture.alpha, expected[..., 3]) == ("transparency" in options)

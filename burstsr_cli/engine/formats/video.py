@@ -57,6 +57,8 @@ def open_video(path: Path) -> Iterator["VideoStream"]:
         import av
     except ImportError as error:
         raise FileError(path, NEEDS_EXTRA) from error
+    if not path.stat().st_size:
+        raise FileError(path, "the file is empty")
     options = {"format_whitelist": CONTAINERS}
     try:
         with path.open("rb") as file, av.open(file, "r", options=options, metadata_errors="replace") as clip:
@@ -226,12 +228,13 @@ def read_clip(path: Path) -> Clip:
         seconds = (
             float(stream.duration * stream.time_base) if stream.duration and stream.time_base else whole / 1e6
         )
+        rate = float(stream.average_rate or USUAL_RATE)
         return Clip(
             path,
             (stream.height, stream.width),
-            stream.frames,
+            stream.frames or round(seconds * rate),
             seconds,
-            1 / float(stream.average_rate or USUAL_RATE),
+            1 / rate,
             float(stream.sample_aspect_ratio or 1),
             dict(stream.container.metadata),
         )

@@ -1,18 +1,20 @@
 """The one reader of photos: pixels of 8 to 16 bits, grey or colour, with alpha, profile and EXIF."""
 
 import io
+import logging
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import cv2
+import imagecodecs
 import numpy as np
-import pi_heif
 import tifffile
 
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.pictures.decoding import MAX_PIXELS, decode_with_opencv, read_content
 from burstsr_cli.engine.formats.pictures.hdr import HDR_CURVES, tone_map
 from burstsr_cli.engine.formats.pictures.headers import Header, parse_header, refusing_damage
+from burstsr_cli.engine.formats.pictures.heif import decode_heif
 from burstsr_cli.engine.formats.pictures.jpeg import decode_jpeg
 from burstsr_cli.engine.formats.pictures.orientation import unturned, upright
 from burstsr_cli.engine.formats.pictures.profiles import Profile
@@ -20,8 +22,9 @@ from burstsr_cli.engine.formats.pictures.tags import Exif
 
 HEIF_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
 PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp"}) | HEIF_SUFFIXES
-PNG_COLOUR_TYPE, PNG_GREY_AND_ALPHA = 25, 4  # where in the file it stands, and that type
 TIFF_COLOURS: dict[int, int] = {tifffile.PHOTOMETRIC.MINISBLACK: 1, tifffile.PHOTOMETRIC.RGB: 3}
+
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,6 @@ class Picture:
     def rgb(self) -> np.ndarray:
         """(H, W, 3), with grey repeated."""
         return cv2.cvtColor(self.pixels, cv2.COLOR_GRAY2RGB) if self.pixels.ndim == 2 else self.pixels
-
-
-def decode_heif(content: bytes) -> np.ndarray:
-    image = pi_heif.open_heif(content, convert_hdr_to_8bit=False)
-    channels, bits = np.array(image), image.info["bit_depth"]
-    if bits > 8:  # the bits come shifted to the top; repeating them below makes white 65535
-        channels |= channels >> bits
-    return channels
 
 
 def decode_plain_tiff(content: bytes) -> np.ndarray | None:
@@ -73,13 +68,13 @@ def decode(path: Path, content: bytes, header: Header, max_pixels: int) -> np.nd
         return decode_jpeg(content)
     if header.format == "heic":
         return unturned(np.atleast_3d(decode_heif(content)), header.exif.orientation)
+    if header.format == "png":  # OpenCV would let libpng print its complaints
+        return np.atleast_3d(imagecodecs.png_decode(content))
     if header.format == "tif" and (channels := decode_plain_tiff(content)) is not None:
         return channels
     channels = np.atleast_3d(decode_with_opencv(path, content, cv2.IMREAD_UNCHANGED, max_pixels))
     if channels.shape[2] >= 3:
         cv2.cvtColor(channels, cv2.COLOR_BGR2RGB if channels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA, channels)
-    if header.format == "png" and content[PNG_COLOUR_TYPE] == PNG_GREY_AND_ALPHA:
-        return channels[..., 2:]
     return unturned(channels, header.exif.orientation) if header.format == "tif" else channels
 
 
