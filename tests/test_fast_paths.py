@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,10 @@ from test_model_quality import unloaded_copy
 from torch import nn
 
 from burstsr_cli.engine import merge
+from burstsr_cli.engine.burst.model import fused, sampling
 from burstsr_cli.engine.burst.model.fused import FusedSampler
-from burstsr_cli.engine.burst.model.int8 import Int8Chain
-from burstsr_cli.engine.burst.model.network import BurstNet
+from burstsr_cli.engine.burst.model.int8 import Int8Block, Int8Single, Int8Up
+from burstsr_cli.engine.burst.model.network import Block, BurstNet
 from burstsr_cli.engine.burst.model.sampling import sample_grid
 from burstsr_cli.engine.burst.model.tuning import tune
 from burstsr_cli.engine.burst.model.weighing import TorchSampler, Trust
@@ -51,9 +53,15 @@ def random_samples(batch, frames, h, w, scale=2):
 def test_the_fused_sampler_equals_the_plain_one(batch, frames, h, w, rows):
     samples, cells, trust = random_samples(batch, frames, h, w), torch.rand(batch, rows, w, 48) - 0.1, Trust()
     trust.reference_bias += 0.3
-    plain, fused = (kind(*samples, rows, w).weigh(cells, trust) for kind in (TorchSampler, FusedSampler))
-    assert torch.allclose(fused.summary, plain.summary, atol=2e-3)
-    assert torch.allclose(torch.cat(fused.trusts, 1), torch.cat(plain.trusts, 1), atol=1e-4)
+    plain, fast = (kind(*samples, rows, w).weigh(cells, trust) for kind in (TorchSampler, FusedSampler))
+    assert torch.allclose(fast.summary, plain.summary, atol=2e-3)
+    assert torch.allclose(torch.cat(fast.trusts, 1), torch.cat(plain.trusts, 1), atol=1e-4)
+
+
+def test_the_fused_slopes_equal_the_plain_ones():
+    cells, (_, places, _) = torch.rand(2, 5, 7, 48), random_samples(2, 3, 5, 7)
+    for found, expected in zip(*(each.read_with_slopes(cells, places) for each in (fused, sampling))):
+        assert torch.allclose(found, expected, atol=1e-5)
 
 
 def test_samples_in_no_place_are_left_out():
@@ -85,22 +93,26 @@ LAYERS = [
 @given(st.sampled_from(LAYERS), st.integers(1, 2), st.integers(2, 9), st.integers(2, 27))
 def test_int8_convolves_as_floats_do(layer, batch, h, w):
     conv, x = nn.Conv2d(**layer), torch.randn(batch, layer["in_channels"], h, w)
-    assert torch.allclose(Int8Chain([conv])(x), conv(x), atol=0.04)
+    assert torch.allclose(Int8Single(conv)(x), conv(x), atol=0.04)
+
+
+def test_int8_enlarges_as_floats_do():
+    up, x = nn.ConvTranspose2d(64, 10, 2, stride=2, bias=False), torch.randn(2, 64, 3, 7)
+    assert torch.allclose(Int8Up(up)(x), up(x), atol=0.04)
 
 
 def test_int8_keeps_the_dark_beside_the_bright_and_ignores_the_tile():
-    a, b = (nn.Conv2d(64, 64, 3, padding=1, bias=False) for _ in range(2))
-    x, chain = torch.randn(1, 64, 8, 20), Int8Chain([a, b])
+    block, x = Block(64), torch.randn(1, 64, 8, 20)
     x[..., :4] *= 1e4
-    whole, exact = chain(x), b(a(x).relu())
-    assert (whole - exact)[..., 6:].std() < 0.02 * exact[..., 6:].std()
-    assert torch.equal(chain(x[..., 7:])[..., 2:], whole[..., 9:])
+    whole, exact = Int8Block(block)(x.clone()), block(x)
+    assert (whole - exact)[..., 6:].std() < 0.02 * (exact - x)[..., 6:].std()
+    assert torch.equal(Int8Block(block)(x[..., 7:].clone())[..., 2:], whole[..., 9:])
 
 
 def test_int8_does_not_hide_values_that_are_not_finite():
     x = torch.ones(1, 64, 4, 4)
     x[0, 5, 1, 1] = torch.nan
-    assert Int8Chain([nn.Conv2d(64, 64, 3, padding=1)])(x)[0, :, 1, 1].isnan().all()
+    assert Int8Single(nn.Conv2d(64, 64, 3, padding=1))(x)[0, :, 1, 1].isnan().all()
 
 
 def test_threads_do_not_change_the_result(monkeypatch):
@@ -145,7 +157,7 @@ codes, weights = random.integers(256, size=(PIXELS, 4), dtype="u1"), random.inte
 image = Image(codes, np.ones(PIXELS, "f4"), np.zeros(1, np.intp), 1)
 ones, out = np.ones((1, 1, 16), "f4"), np.empty((1, PIXELS, 16), "f4")
 layer = Layer(weights.reshape(1, 1, 1, -1), np.zeros((1, 1, 16), "i4"), ones, 0 * ones[0], (0, 1))
-convolve(image, np.zeros(1, np.intp), layer, Target(out, np.float32("-inf"), False))
+convolve(image, np.zeros(1, np.intp), layer, Target(out, False))
 assert not NATIVE and np.array_equal(out[0], codes.astype(int) @ weights.T)
 """
 
@@ -174,3 +186,24 @@ def test_compiled_loops_on_an_install_that_cannot_be_written(tmp_path, has_user_
     }
     runs = [subprocess.check_output([sys.executable, script], env=os.environ | cache) for _ in range(2)]
     assert runs == [b"4 0\n", b"4 1\n" if has_user_cache else b"4 0\n"]
+
+
+@pytest.mark.parametrize(
+    ("threads", "free", "jobs"),
+    [(2, 1000, 2), (16, 1000, 16), (16, 16, 8), (16, 20, 8), (6, 0, 3), (5, 0, 4)],
+)
+def test_every_core_works_as_far_as_memory_allows(monkeypatch, threads, free, jobs):
+    """The items wait for each other, so they end only if that many run at once."""
+    monkeypatch.setattr(devices, "free_memory", lambda: free)
+    before, together = torch.get_num_threads(), threading.Barrier(jobs, timeout=30)
+
+    def work(_):
+        together.wait()
+        return threading.get_ident(), torch.get_num_threads()
+
+    torch.set_num_threads(threads)
+    try:
+        seen = set(devices.compute_map(work, range(2 * threads * jobs), CPU, bytes_each=1))
+    finally:
+        torch.set_num_threads(before)
+    assert [own for _, own in seen] == [threads // jobs] * jobs

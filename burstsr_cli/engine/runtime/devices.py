@@ -1,6 +1,7 @@
 """Which processor runs a model, and in which precision."""
 
 import logging
+import math
 import os
 import re
 import warnings
@@ -12,9 +13,11 @@ from itertools import pairwise
 import torch
 
 from burstsr_cli.engine.errors import BurstsrError, UsageError
+from burstsr_cli.engine.runtime.memory import free_memory
 from burstsr_cli.engine.runtime.parallel import Item, Result, cores, thread_map
 
-MAX_CPU_JOBS = 4  # each holds its own working memory
+BASE_JOBS = 4  # at once on a CPU, which a job's check of its memory counts on; more run only if there is room
+SPARE_SHARE = 0.5  # of the free memory, for those; the rest is for their results and for other programs
 SAMPLES_A_THREAD = 20_000  # a fifth of a millisecond in a compiled loop; less is not worth handing over
 
 
@@ -148,17 +151,40 @@ def in_parts(work: Callable[[int, int], object], count: int, samples: int) -> No
             part.result()
 
 
+def jobs_that_fit(wanted: int, bytes_each: float | None) -> int:
+    """How many of `wanted` jobs may run at once on the CPU. With `bytes_each` unknown, only a few."""
+    if wanted <= BASE_JOBS or bytes_each is None:
+        return min(wanted, BASE_JOBS)
+    return min(wanted, max(BASE_JOBS, int(SPARE_SHARE * free_memory() / bytes_each)))
+
+
+def cpu_jobs(threads: int, items: int, bytes_each: float | None) -> int:
+    """Where memory allows too few for a thread each, a count that shares the threads out evenly is better."""
+    wanted = min(threads, items)
+    if (jobs := jobs_that_fit(wanted, bytes_each)) == wanted:
+        return jobs
+    fewer = threads // math.ceil(threads / jobs)
+    return max(jobs, fewer, key=lambda count: threads // count * count)
+
+
 def compute_map(
-    work: Callable[[Item], Result], items: Sequence[Item], device: torch.device
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    device: torch.device,
+    bytes_each: float | None = None,
 ) -> Iterator[Result]:
     """`work` on each item in turn, without gradients.
 
-    On a CPU the cores are dealt out among a few items at once, which beats splitting every small operation.
+    On a CPU the cores are dealt out among as many items as fit in memory at `bytes_each`, which beats
+    splitting every small operation.
+
     A GPU gets two, so that one is prepared while the other runs; MPS cannot be used from several threads.
     """
     threads = torch.get_num_threads()
-    jobs = {"cpu": min(threads, MAX_CPU_JOBS), "cuda": 2}.get(device.type, 1)
-    jobs = min(jobs, len(items))
+    if device.type == "cpu":
+        jobs = cpu_jobs(threads, len(items), bytes_each)
+    else:
+        jobs = min(2 if device.type == "cuda" else 1, len(items))
 
     def run(item: Item) -> Result:
         if jobs > 1:

@@ -2,18 +2,17 @@
 
 import math
 
-from burstsr_cli.engine.burst.merge.frames import MAX_FRAMES, size_problem
-from burstsr_cli.engine.burst.merge.tiles import MARGIN, MAX_TILE
+from burstsr_cli.engine.burst.merge.frames import MAX_FRAMES, WORKING_BYTES, size_problem
+from burstsr_cli.engine.burst.merge.tiles import MARGIN, MAX_TILE, TILE_BYTES
 from burstsr_cli.engine.burst.sources.source import CHALLENGE, Request, Source
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.runtime.devices import MAX_CPU_JOBS
+from burstsr_cli.engine.runtime.devices import BASE_JOBS
 from burstsr_cli.engine.runtime.memory import free_memory
 from burstsr_cli.engine.runtime.parallel import cores
 
 MAX_TIFF_BYTES = 2**32 - 2**24  # of a DNG too: offsets have 32 bits, and the tags need room
 # Memory, in bytes a pixel
 FRAME_BYTES = 3  # float16, and its fields of motion and light
-ALIGNING_BYTES = 50  # for each core
 OUTPUT_BYTES = {
     "dng": 18,
     "tif": 30,
@@ -23,7 +22,6 @@ OUTPUT_BYTES = {
     "bmp": 22,
     CHALLENGE: 42,
 }  # with copies
-TILE_BYTES = 4e8  # in all, for each core that has a full tile
 TILE_PIXELS = (MAX_TILE["cpu"] + 2 * MARGIN) ** 2
 FEWER = "fewer frames (--frames, or a shorter --gap)"
 
@@ -39,9 +37,9 @@ def check_size(source: Source, request: Request, crop: tuple[int, int, int, int]
     if request.format in ("dng", "tif") and 6 * pixels > MAX_TIFF_BYTES:
         raise FileError(first, f"the {request.format.upper()} would pass the 4 GB limit; try {smaller}")
 
-    jobs = min(cores(), MAX_CPU_JOBS)
+    jobs = min(cores(), BASE_JOBS)
     frames = FRAME_BYTES * count * height * width
-    aligning = min(jobs, count) * ALIGNING_BYTES * height * width
+    aligning = min(jobs, count) * WORKING_BYTES * height * width
     tiles = math.prod(side + 2 * MARGIN for side in (region_width, region_height)) / TILE_PIXELS
     merging = min(jobs, tiles) * TILE_BYTES + OUTPUT_BYTES[request.format] * pixels
     if (needed := frames + max(aligning, merging)) > (free := free_memory()):

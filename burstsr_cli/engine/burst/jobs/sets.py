@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -17,7 +18,7 @@ from burstsr_cli.engine.burst.merge.frames import size_problem
 from burstsr_cli.engine.burst.merge.reference import reference_first
 from burstsr_cli.engine.burst.sources.preview import encode_preview
 from burstsr_cli.engine.burst.sources.source import CHALLENGE
-from burstsr_cli.engine.errors import FileError, UsageError
+from burstsr_cli.engine.errors import BurstsrError, FileError, UsageError
 from burstsr_cli.engine.formats.camera.mosaics import mosaic_of
 from burstsr_cli.engine.formats.camera.pipeline import Colour, develop
 from burstsr_cli.engine.formats.datasets.burst_sets import StoredBurst
@@ -30,6 +31,7 @@ from burstsr_cli.engine.storage.outputs import pending
 
 GPU_BATCH = 32
 BYTES_A_SAMPLE = 400  # at scale 4
+LEAST_BYTES = 10**8  # for a burst of any size
 MAX_SAMPLES = 400_000_000
 TYPICAL_COLOUR = Colour(np.array([2.15, 1, 1.7]))  # the generator's mean gains, for bursts without metadata
 
@@ -101,6 +103,14 @@ class SetJob(MergeJob[StoredBurst]):
             outcomes.update(zip(group, thread_map(attempt(self.write), merged)))
         return [outcomes[burst] for burst in bursts]
 
+    def memory_for(self, bursts: Sequence[StoredBurst]) -> int | None:
+        """Bytes to merge the largest. None for a user's own network, or if that burst is damaged."""
+        with suppress(BurstsrError, OSError):
+            if self.merger.purpose and (whole := [burst for burst in bursts if burst.frames]):
+                largest = max(whole, key=lambda burst: len(burst.frames) * burst.frames[0].stat().st_size)
+                return LEAST_BYTES + BYTES_A_SAMPLE * len(largest.frames) * largest.read(1).size
+        return None
+
     def run(self) -> int:
         if self.format == "dng" or self.options.crop or self.options.auto_wb or self.options.soften:
             raise UsageError(
@@ -109,7 +119,8 @@ class SetJob(MergeJob[StoredBurst]):
         todo = pending(self.share, self.claim, self.reporter, as_one_set=True)
         size = GPU_BATCH if self.merger.device.type != "cpu" and self.track == "challenge" else 1
         batches = [todo[start : start + size] for start in range(0, len(todo), size)]
-        outcomes = chain.from_iterable(compute_map(self.work, batches, self.merger.device))
+        bytes_each = self.memory_for(todo)
+        outcomes = chain.from_iterable(compute_map(self.work, batches, self.merger.device, bytes_each))
         done = len(list(successes("merging", todo, outcomes, self.reporter)))
         self.conclude(done)
         return done

@@ -13,7 +13,7 @@ from burstsr_cli.engine.burst.merge.brackets import DISTINCT, SPAN, Lights, apar
 from burstsr_cli.engine.burst.merge.comparison import Comparison, colour_planes, compare
 from burstsr_cli.engine.burst.merge.exposure import network_exposure
 from burstsr_cli.engine.burst.merge.focus import focused_elsewhere
-from burstsr_cli.engine.burst.merge.frames import Frame
+from burstsr_cli.engine.burst.merge.frames import WORKING_BYTES, Frame
 from burstsr_cli.engine.burst.merge.ghosts import agreement
 from burstsr_cli.engine.burst.merge.light import broad_gain, even_light, for_pixels
 from burstsr_cli.engine.burst.merge.tones import even_tones
@@ -41,7 +41,8 @@ def assemble(reference: Frame, followed: Followed, device: torch.device) -> Alig
         return AlignedBurst([reference], [1.0], torch.zeros(1, 2, 1, 1), exposure)
     tracks, planes = list(followed.values()), colour_planes(reference, device)
     flows = [track.flow for track in tracks]
-    blocks = list(compute_map(lambda pair: compare(*pair, reference, planes), list(followed.items()), device))
+    pairs, bytes_each = list(followed.items()), WORKING_BYTES * reference.mosaic.numel()
+    blocks = list(compute_map(lambda pair: compare(*pair, reference, planes), pairs, device, bytes_each))
     lights, unbanding = even_light(blocks, flows)
     agreements = [agreement(each, light, reference.developed) for each, light in zip(blocks, lights)]
     helped = torch.zeros_like(agreements[0])
@@ -90,9 +91,8 @@ class Aligner:
         followed: Followed = {}
         for brighter, alike in by_excess(reference, frames, self.lights).items():
             work = partial(follow_group, Tracker(searched(reference, brighter)))
-            for found in compute_map(
-                work, [alike[at : at + count] for at in range(0, len(alike), count)], device
-            ):
+            groups = [alike[at : at + count] for at in range(0, len(alike), count)]
+            for found in compute_map(work, groups, device, WORKING_BYTES * count * reference.mosaic.numel()):
                 followed |= found
         return {frame: followed[frame] for frame in frames if frame in followed}
 

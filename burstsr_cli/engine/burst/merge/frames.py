@@ -15,6 +15,7 @@ from burstsr_cli.engine.formats.camera.mosaics import RGGB, seen_through
 from burstsr_cli.engine.formats.camera.patterns import colours_of, local_means
 
 PAD = 8  # the network's outermost pixels are up to 7% off, so they are kept outside the picture
+WORKING_BYTES = 50  # a pixel, for each core that reads or aligns a frame
 MIN_SIDE = 16  # the padding, and the motion's blocks, need this much
 MAX_FRAMES = 100
 TINT_BLUR, TINT_FLOOR = 3, 0.004  # in pixels, half X-Trans's period; and a level above the read noise

@@ -8,7 +8,7 @@ from burstsr_cli.engine.burst.merge.aligned_burst import AlignedBurst
 from burstsr_cli.engine.burst.merge.aligning import Aligner
 from burstsr_cli.engine.burst.merge.brackets import lights_of
 from burstsr_cli.engine.burst.merge.focus import refuse_focus_stack
-from burstsr_cli.engine.burst.merge.frames import Frame
+from burstsr_cli.engine.burst.merge.frames import WORKING_BYTES, Frame
 from burstsr_cli.engine.burst.merge.reference import appraise, best_reference, check_reference
 from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.runtime.devices import compute_map
@@ -23,7 +23,8 @@ def duplicates_in(frames: Sequence[Frame]) -> dict[Frame, Frame]:
 
 def align_on_best(frames: Sequence[Frame], aligner: Aligner) -> AlignedBurst:
     """The sharpest frame may be a stray one, so if most are left out, the best of those gets a try."""
-    appraisals = dict(zip(frames, compute_map(appraise, frames, torch.device("cpu"))))
+    bytes_each = WORKING_BYTES * frames[0].mosaic.numel()
+    appraisals = dict(zip(frames, compute_map(appraise, frames, torch.device("cpu"), bytes_each)))
     burst = aligner.align(best_reference(frames, appraisals), frames)
     used = burst.all_gains
     rest = [frame for frame in frames if frame not in used and frame not in aligner.refocused]

@@ -15,14 +15,17 @@ from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.runtime.devices import compute_map, working_memory
 
 MARGIN = 16  # mosaic pixels around a tile that are merged and thrown away; the network sees little further
-BYTES_A_SAMPLE = 165  # the network's working memory
+# The network's working memory. A CPU's fused passes need less, and the figure has the canvas's share in it.
+BYTES_A_SAMPLE, GPU_BYTES_A_SAMPLE = 80, 165
+TILE_BYTES = 4e8  # in all, for each core that has a full tile
 MIN_TILE = 160  # smaller ones would spend half their time on margins
 MAX_TILE = {"cpu": 352, "cuda": 1024, "mps": 768}  # larger ones are no faster
 AS_GREY = [[0.25], [0.5], [0.25]]  # each colour by its share of the samples
 
 
 def tile_side(frames: int, device: torch.device) -> int:
-    side = math.isqrt(working_memory(device) // BYTES_A_SAMPLE // frames) - 2 * MARGIN
+    bytes_each = BYTES_A_SAMPLE if device.type == "cpu" else GPU_BYTES_A_SAMPLE
+    side = math.isqrt(working_memory(device) // bytes_each // frames) - 2 * MARGIN
     return min(max(side, MIN_TILE), MAX_TILE[device.type])
 
 
@@ -61,8 +64,10 @@ def merge_image(
         window = with_margin(tile, *burst.reference.mosaic.shape)
         return merge_layers(merger, burst, window, scale).permute(1, 2, 0)[tile.slices(scale, window)]
 
+    # A user's own network may need any amount, and the canvas grows with the square of the scale.
+    tile_bytes = TILE_BYTES * max(1, scale / 2) ** 2 if merger.purpose else None
     reporter.start("merging", len(tiles))
-    for merged, tile in zip(compute_map(merge, tiles, merger.device), tiles):
+    for merged, tile in zip(compute_map(merge, tiles, merger.device, tile_bytes), tiles):
         if not merged.sum().isfinite():
             raise BurstsrError(f"model {merger.name} gave values that are not finite")
         image[tile.slices(scale, region)] = (

@@ -16,6 +16,20 @@ def as_array(x: Tensor) -> np.ndarray:
     return x.float().contiguous().numpy()
 
 
+def scratch(width: int) -> tuple[np.ndarray, np.ndarray]:
+    """What `loops.locate` fills for a row of samples. Each thread needs its own."""
+    return np.empty((4, width), np.uint32), np.empty((3, width), np.float32)
+
+
+def read_with_slopes(cells: Tensor, positions: Tensor) -> tuple[Tensor, ...]:
+    """As `sampling.read_with_slopes`."""
+    batch, count, _, _, h, w = positions.shape
+    out = torch.empty(batch, 4, count, 4, h, w)
+    for canvas, places, into in zip(as_array(cells), as_array(positions), out.numpy(), strict=True):
+        loops.read_with_slopes(canvas, canvas.ravel(), places, into, *scratch(w))
+    return out.unbind(1)
+
+
 class FusedBurst:
     """The samples of one burst, (N, ...), and the memory that all stages use in turn."""
 
@@ -26,16 +40,12 @@ class FusedBurst:
         self.features = torch.empty(count, h, self.width, 8)
         self.halves = torch.empty(count, h, self.width, 4)
 
-    def scratch(self) -> tuple[np.ndarray, np.ndarray]:
-        """What `loops.locate` fills. Each thread needs its own."""
-        return np.empty((4, self.width), np.uint32), np.empty((3, self.width), np.float32)
-
     def compare(self, cells: np.ndarray) -> None:
         arrays = cells, cells.ravel(), self.samples, self.places, self.usable, self.residual
 
         def rows(first: int, last: int) -> None:
             row = np.empty((8, self.width), np.float32)
-            loops.compare(*arrays, self.features.numpy(), *self.scratch(), row, first, last)
+            loops.compare(*arrays, self.features.numpy(), *scratch(self.width), row, first, last)
 
         in_parts(rows, self.samples.shape[2], self.samples.size)
 
@@ -52,7 +62,7 @@ class FusedBurst:
         arrays = sums, sums.ravel(), self.residual, self.places, self.usable, self.halves.numpy(), trusts
 
         def colours(first: int, last: int) -> None:  # no two colours write to the same value
-            loops.splat(*arrays, *self.scratch(), COLOUR_PLANES[first], COLOUR_PLANES[last])
+            loops.splat(*arrays, *scratch(self.width), COLOUR_PLANES[first], COLOUR_PLANES[last])
 
         in_parts(colours, 3, self.samples.size)
 

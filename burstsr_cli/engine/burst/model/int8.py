@@ -5,8 +5,8 @@ a lamp, nothing clips, no model needs calibrating, and a pixel's result does not
 convolutions of torch and ONNX Runtime take one step for a whole tensor, which costs such shadows decibels.
 """
 
-from collections.abc import Sequence
-from functools import partial
+import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ from burstsr_cli.engine.burst.model.int8_loops import (
     Target,
     convolve,
     encode,
+    project,
 )
 from burstsr_cli.engine.burst.model.network import BLOCK_GAIN, Block, Stage
 from burstsr_cli.engine.burst.model.weighing import Trust
@@ -31,7 +32,7 @@ from burstsr_cli.engine.runtime.devices import in_parts
 WEIGHT_LEVELS = 127
 SIGNED_ZERO = 128  # the code of 0, where there are negative values
 WIDTH_UNIT = 64  # other widths would leave part of each step idle, and stay in float32
-BAND_VALUES = 1 << 16  # of a result that is coded again at once, while it is in the cache
+BAND_VALUES = 1 << 17  # of a result that is coded again at once, while it is in the cache
 MULTIPLY_ADDS_A_SAMPLE = 3000  # take as long as one of the samples that `in_parts` counts in
 VALUES_A_SAMPLE = 32  # likewise, to code
 
@@ -78,11 +79,12 @@ def packed(conv: nn.Conv2d, zero: int, gain: float) -> Layer:
 
 
 class Int8Conv:
-    """A trained, square `nn.Conv2d` times `gain`. Unless its input is `signed`, a ReLU comes first."""
+    """A trained, square `nn.Conv2d` times `gain`. `after_relu`, it applies that ReLU to its input itself."""
 
-    def __init__(self, conv: nn.Conv2d, signed: bool, gain: float):
+    def __init__(self, conv: nn.Conv2d, after_relu: bool = False, gain: float = 1):
         self.in_channels, self.out_channels = conv.in_channels, conv.out_channels
-        self.pad, self.stride, self.zero = int(conv.padding[0]), conv.stride[0], SIGNED_ZERO * signed
+        self.pad, self.stride = int(conv.padding[0]), conv.stride[0]
+        self.zero = 0 if after_relu else SIGNED_ZERO
         self.reach = conv.dilation[0] * np.arange(conv.kernel_size[0], dtype=np.intp)
         self.layer = packed(conv, self.zero, gain)
 
@@ -95,63 +97,90 @@ class Int8Conv:
     def samples(self, given: Coded) -> int:
         return len(given.image.steps) * self.layer.weights.size // MULTIPLY_ADDS_A_SAMPLE
 
-    def write(self, given: Coded, first: int, rows: np.ndarray, relu: bool, add: bool) -> None:
-        target = Target(rows, np.float32(0 if relu else -np.inf), add)
-        convolve(given.image, given.corners[first : first + len(rows)], self.layer, target)
+    def write(self, given: Coded, first: int, rows: np.ndarray, add: bool = False) -> None:
+        convolve(given.image, given.corners[first : first + len(rows)], self.layer, Target(rows, add))
 
-    def floats(self, given: Coded, relu: bool, total: Tensor | None) -> Tensor:
-        """(B, h, w, C), added to `total` if there is one."""
+    def floats(self, given: Coded, total: Tensor | None = None) -> Tensor:
+        """(B, h, w, C), added to `total` if there is one, which may be overwritten."""
         shape = *given.result_shape, self.layer.bias.size
         out = torch.empty(shape) if total is None else total.float().contiguous().view(shape)
-        rows, write = out.flatten(0, 1).numpy(), partial(self.write, relu=relu, add=total is not None)
-        in_parts(lambda a, b: write(given, a, rows[a:b]), len(rows), self.samples(given))
+        rows, add = out.flatten(0, 1).numpy(), total is not None
+        in_parts(lambda a, b: self.write(given, a, rows[a:b], add), len(rows), self.samples(given))
         return out[..., : self.out_channels]
 
-    def coded_for(self, following: "Int8Conv", given: Coded) -> Coded:
-        """`following.coded(self.floats(given))`, without the whole image ever being held as floats."""
-        result, w = Coded(following, *given.result_shape), given.result_shape[2]
-        band = max(1, BAND_VALUES // (w * self.out_channels))
+    def stream(self, given: Coded, take: Callable[[int, np.ndarray], None]) -> None:
+        """Hand the result to `take(first row, rows)` in bands, which never leave the processor's cache."""
+        row_shape = given.result_shape[2], self.layer.bias.size
+        band = max(1, BAND_VALUES // math.prod(row_shape))
 
         def work(first: int, last: int) -> None:
-            scratch = np.empty((band, w, self.out_channels), np.float32)
+            scratch = torch.empty(band, *row_shape, dtype=torch.float32).numpy()  # numpy's own is not aligned
             for top in range(first, last, band):
-                self.write(given, top, scratch[: last - top], relu=False, add=False)
-                result.fill(top, scratch[: last - top])
+                self.write(given, top, scratch[: last - top])
+                take(top, scratch[: last - top])
 
         in_parts(work, len(given.corners), self.samples(given))
+
+    def coded_for(self, following: "Int8Conv", x: Tensor) -> Coded:
+        """The result for `x` (B, h, w, C), as the input of the `following` convolution."""
+        given = self.coded(x)
+        result = Coded(following, *given.result_shape)
+        self.stream(given, result.fill)
         return result
 
 
-class Int8Chain(nn.Module):
-    """Stands in for `convs` with a ReLU between each two, then times `gain`, then a `relu` if asked.
+# Each of the stand-ins for a trained module takes and gives (B, C, h, w), and is fastest with channels last.
 
-    A `residual` chain adds its result to its input, which it may overwrite.
-    """
 
-    def __init__(
-        self, convs: Sequence[nn.Conv2d], gain: float = 1, relu: bool = False, residual: bool = False
-    ):
+class Int8Single(nn.Module):
+    def __init__(self, conv: nn.Conv2d):
         super().__init__()
-        self.convs = [Int8Conv(conv, conv is convs[0], gain if conv is convs[-1] else 1) for conv in convs]
-        self.relu, self.residual = relu, residual
+        self.conv = Int8Conv(conv)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.conv.floats(self.conv.coded(x.permute(0, 2, 3, 1))).permute(0, 3, 1, 2)
+
+
+class Int8Up(nn.Module):
+    """A transposed 2 x 2 convolution of stride 2 is a 1 x 1 convolution that makes four pixels."""
+
+    def __init__(self, up: nn.ConvTranspose2d):
+        super().__init__()
+        conv = nn.Conv2d(up.in_channels, 4 * up.out_channels, 1, bias=False, device="meta")
+        conv.weight = nn.Parameter(up.weight.permute(2, 3, 1, 0).flatten(0, 2)[..., None, None])
+        self.conv = Int8Conv(conv)
+
+    def forward(self, x: Tensor) -> Tensor:
+        batch, _, h, w = x.shape
+        fours = self.conv.floats(self.conv.coded(x.permute(0, 2, 3, 1))).unflatten(3, (2, -1))
+        return fours.transpose(2, 3).reshape(batch, 2 * h, 2 * w, -1).permute(0, 3, 1, 2)
+
+
+class Int8Block(nn.Module):
+    """It overwrites its input."""
+
+    def __init__(self, block: Block):
+        super().__init__()
+        self.a, self.b = Int8Conv(block.a), Int8Conv(block.b, after_relu=True, gain=BLOCK_GAIN)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.permute(0, 2, 3, 1)
-        given = self.convs[0].coded(x)
-        for conv, following in zip(self.convs, self.convs[1:]):
-            given = conv.coded_for(following, given)
-        return self.convs[-1].floats(given, self.relu, x if self.residual else None).permute(0, 3, 1, 2)
+        return self.b.floats(self.a.coded_for(self.b, x), total=x).permute(0, 3, 1, 2)
 
 
 class Int8Trust(Trust):
     def __init__(self, trust: Trust):
         nn.Module.__init__(self)
-        self.hidden = Int8Chain([trust.a, trust.b], relu=True)
+        self.first, self.second = Int8Conv(trust.a), Int8Conv(trust.b, after_relu=True)
         self.c, self.reference_bias = trust.c, trust.reference_bias
 
     def logits(self, features: Tensor) -> Tensor:
-        hidden = self.hidden(features).permute(0, 2, 3, 1)
-        return F.linear(hidden, self.c.weight.flatten(1), self.c.bias).permute(0, 3, 1, 2)
+        given = self.first.coded_for(self.second, features.permute(0, 2, 3, 1))
+        logits = torch.empty(*given.result_shape, 4)
+        weights, bias = (x.detach().squeeze().contiguous().numpy() for x in self.c.parameters())
+        out = logits.flatten(0, 1).numpy()
+        self.second.stream(given, lambda top, rows: project(rows, weights, bias, out[top : top + len(rows)]))
+        return logits.permute(0, 3, 1, 2)
 
 
 def use_int8(stage: Stage) -> None:
@@ -159,6 +188,6 @@ def use_int8(stage: Stage) -> None:
     stage.trust = Int8Trust(stage.trust)
     for path, module in list(stage.named_modules()):
         if isinstance(module, Block) and module.a.in_channels % WIDTH_UNIT == 0:
-            stage.set_submodule(path, Int8Chain([module.a, module.b], BLOCK_GAIN, residual=True))
-        elif path in ("down", "leave") and module.in_channels % WIDTH_UNIT == 0:
-            stage.set_submodule(path, Int8Chain([module]))
+            stage.set_submodule(path, Int8Block(module))
+        elif path in ("down", "up", "leave") and module.in_channels % WIDTH_UNIT == 0:
+            stage.set_submodule(path, Int8Up(module) if path == "up" else Int8Single(module))

@@ -60,7 +60,6 @@ class Layer(NamedTuple):
 
 class Target(NamedTuple):
     out: Array  # (rows, w, groups x outputs) float32
-    floor: np.float32  # 0 for a ReLU, and else minus infinity
     add: bool  # to what `out` holds
 
 
@@ -85,13 +84,10 @@ class Vectors:
         """One vector of a `row` of `outputs` values."""
         return self.load(array, self.index(row, self.outputs, vector * LANES), kind)
 
-    def spread(self, value: ir.Value, kind: ir.VectorType) -> ir.Value:
-        first = self.builder.insert_element(kind(None), value, INT(0))
-        return self.builder.shuffle_vector(first, first, INTS(None))
-
     def repeated(self, array: Any, index: ir.Value, kind: ir.VectorType) -> ir.Value:
         """The four bytes at `index`, in every lane."""
-        return self.spread(self.load(array, index, kind.element), kind)
+        first = self.builder.insert_element(kind(None), self.load(array, index, kind.element), INT(0))
+        return self.builder.shuffle_vector(first, first, INTS(None))
 
     def add_dots(self, sums: ir.Value, unsigned: ir.Value, signed: ir.Value) -> ir.Value:
         """To each lane of `sums`, add the products of that lane's four `unsigned` and four `signed` bytes."""
@@ -145,15 +141,15 @@ def write_sums(do: Vectors, image: Any, layer: Any, group: ir.Value, first: ir.V
 def write_stores(
     do: Vectors, sums: Sums, target: Any, group: ir.Value, first: ir.Value, count: ir.Value
 ) -> None:
-    """out[first + p, group] = max(sums[p], floor), or that is added, for each p under `count`."""
-    builder, (out, floor, add) = do.builder, target
-    channels, floors = cgutils.unpack_tuple(builder, out.shape)[2], do.spread(floor, FLOATS)
+    """out[first + p, group] = sums[p], or that is added, for each p under `count`."""
+    builder, (out, add) = do.builder, target
+    channels = cgutils.unpack_tuple(builder, out.shape)[2]
     for p in range(PIXELS):
         with builder.if_then(builder.icmp_signed(">", count, cgutils.intp_t(p)), likely=True):
             start = do.index(do.index(p, 1, first), channels, do.index(group, do.outputs))
             for v in range(do.count):
                 into = do.address(out, do.index(v, LANES, start), FLOATS)
-                value = builder.select(builder.fcmp_ordered("<", sums[p, v], floors), floors, sums[p, v])
+                value = sums[p, v]
                 with builder.if_else(add) as (adding, replacing):
                     with adding:
                         builder.store(builder.fadd(value, builder.load(into, align=4)), into, align=4)
@@ -216,3 +212,20 @@ def convolve(image: Image, starts: Array, layer: Layer, target: Target) -> None:
         for group in range(len(layer.bias)):
             for j in range(0, w, PIXELS):
                 convolve_step(image, layer, target, group, starts[i] + image.stride * j, i * w + j, w - j)
+
+
+@compiled
+def project(x: Array, weights: Array, bias: Array, out: Array) -> None:
+    """out = relu(x) @ weights.T + bias in float32, from `x` (rows, w, C) to just four channels.
+
+    That is too few for a matrix library to do well.
+    """
+    rows, w, channels = x.shape
+    for i in range(rows):
+        for j in range(w):
+            a, b, c, d = bias[0], bias[1], bias[2], bias[3]
+            for k in range(channels):
+                value = float32(0) if x[i, j, k] < float32(0) else x[i, j, k]
+                a, b = a + value * weights[0, k], b + value * weights[1, k]
+                c, d = c + value * weights[2, k], d + value * weights[3, k]
+            out[i, j, 0], out[i, j, 1], out[i, j, 2], out[i, j, 3] = a, b, c, d

@@ -142,3 +142,23 @@ def summarise(cells: Array, sums: Array, prior: float32, gain: float32, first: i
                 sums[i, j, 48 + k] *= gain * per_cover
                 sums[i, j, 96 + k] *= gain * per_cover
                 sums[i, j, 144 + k] *= per_cover
+
+
+@compiled
+def read_with_slopes(
+    cells: Array, flat_cells: Array, places: Array, out: Array, corners: Array, shares: Array
+) -> None:
+    """Fill `out` (4, N, 4, h, w) with the canvas at `places`, its slopes in x and y, and `Taps.inside`."""
+    _, count, _, h, w = out.shape
+    for i in range(h):
+        for n in range(count):
+            for p in range(4):
+                locate(places[n, 0, p, i], places[n, 1, p, i], p, cells, corners, shares)
+                for j in range(w):
+                    a, b = flat_cells[corners[0, j]], flat_cells[corners[1, j]]
+                    c, d = flat_cells[corners[2, j]], flat_cells[corners[3, j]]
+                    fx, fy = shares[0, j], shares[1, j]
+                    above, below = a + fx * (b - a), c + fx * (d - c)
+                    out[0, n, p, i, j] = above + fy * (below - above)
+                    out[1, n, p, i, j] = b - a + fy * (d - c - b + a)
+                    out[2, n, p, i, j], out[3, n, p, i, j] = below - above, shares[2, j]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from burstsr_cli.engine.burst.model.sampling import CELL_VALUES, from_cells, to_cells
+from burstsr_cli.engine.burst.model.sampling import CELL_VALUES, between, from_cells, to_cells
 from burstsr_cli.engine.burst.model.weighing import (
     RESIDUAL_GAIN,
     Evidence,
@@ -15,7 +15,6 @@ from burstsr_cli.engine.burst.model.weighing import (
     Trust,
     asinh,
 )
-from burstsr_cli.engine.runtime.grids import read_at
 
 MAX_WIDTH, MAX_BLOCKS = 1024, 64
 BLOCK_GAIN = 0.25
@@ -93,16 +92,16 @@ class BurstNet(nn.Module):
 
     def first_guess(self, reference: Tensor) -> Tensor:
         """Bilinear interpolation of each of the reference's planes (B, 4, h, w) onto the canvas."""
-        h, w = reference.shape[-2:]
-        device = reference.device
 
-        def axis(size: int) -> Tensor:
-            """Each canvas pixel's place in the planes of the even and of the odd samples: (2, pixels)."""
-            mosaic = (torch.arange(2 * self.scale * size, device=device) - self.phase) / self.scale
-            return (mosaic - torch.arange(2, device=device)[:, None]) / 2
+        def enlarged(plane: Tensor, dim: int, first: int) -> Tensor:
+            """Along `dim`, where its samples lie at mosaic pixels `first`, `first + 2` and so on."""
+            size = plane.shape[dim]
+            mosaic = (torch.arange(2 * self.scale * size, device=plane.device) - self.phase) / self.scale
+            before, fraction, _ = between((mosaic - first) / 2, size)
+            a, b = (plane.index_select(dim, at) for at in (before, before + 1))
+            return a.lerp(b, fraction[:, None] if dim == 1 else fraction)
 
-        x, y = axis(w).repeat(2, 1), axis(h).repeat_interleave(2, 0)
-        planes = read_at(reference.transpose(0, 1), x[:, None], y[:, :, None])
+        planes = [enlarged(enlarged(reference[:, k], 2, k % 2), 1, k // 2) for k in range(4)]
         return torch.stack([planes[0], planes[1].lerp(planes[2], 0.5), planes[3]], 1)
 
     def forward(

@@ -94,3 +94,9 @@ class Taps(PixelTaps):
 
     def row_start(self, row: Tensor) -> Tensor:
         return (row >> 2) * (CELL_VALUES * self.width // CELL - CELL**2) + CELL * row
+
+
+def read_with_slopes(cells: Tensor, positions: Tensor) -> tuple[Tensor, ...]:
+    """The canvas at each sample, its slopes in x and y there, and 1 for samples that lie on it."""
+    taps = Taps(positions, *cells.shape[1:3])
+    return *taps.read_with_slopes(cells), taps.inside

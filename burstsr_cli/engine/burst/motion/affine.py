@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from burstsr_cli.engine.burst.model.sampling import Taps, sample_grid
+from burstsr_cli.engine.burst.model.sampling import sample_grid
 from burstsr_cli.engine.burst.motion.filters import slopes, smooth, solve
 from burstsr_cli.engine.burst.motion.shifts import shift_costs
 from burstsr_cli.engine.formats.camera.mosaics import mosaic_of
@@ -81,14 +81,19 @@ def align(burst: Tensor, scale: int, phase: float) -> Tensor:
 
 def realign(cells: Tensor, burst: Tensor, positions: Tensor, trust: Tensor) -> Tensor:
     """Move each frame onto the merged image, then undo the reference's move, which anchors the rest."""
+    if cells.is_cpu and torch.is_inference_mode_enabled():
+        from burstsr_cli.engine.burst.model.fused import (
+            read_with_slopes,
+        )  # only now, as Numba is slow to load
+    else:
+        from burstsr_cli.engine.burst.model.sampling import read_with_slopes
     h, w = burst.shape[-2:]
     basis = basis_of(sample_grid(h, w, burst.device), 2 * h, 2 * w)
     with torch.autocast(burst.device.type, enabled=False):
         drift: Tensor | int = 0
         for _ in range(REALIGN_STEPS):
-            taps = Taps(positions, *cells.shape[1:3])
-            expected, gx, gy = taps.read_with_slopes(cells)
-            weight = trust * taps.inside / (expected.clamp(min=0) + READ_NOISE_LEVEL)
+            expected, gx, gy, inside = read_with_slopes(cells, positions)
+            weight = trust * inside / (expected.clamp(min=0) + READ_NOISE_LEVEL)
             gx, gy, residual, weight = (x.flatten(2) for x in (gx, gy, burst - expected, weight))
             step = affine_step(gx, gy, residual, weight, basis)
             shift = (step.clamp(-MAX_REALIGN_STEP, MAX_REALIGN_STEP) @ basis).view_as(positions)
