@@ -103,6 +103,9 @@ def infer(
     location: Annotated[
         bool, typer.Option("--keep-location", help="Copy the place of the shot (GPS) into the result.")
     ] = False,
+    keep_blur: Annotated[
+        bool, typer.Option("--keep-blur", help="Do not sharpen a merge of RAW files for a soft lens.")
+    ] = False,
     keep_fringes: Annotated[
         bool, typer.Option("--keep-fringes", help="Leave the lens's colour fringes in a merge of RAW files.")
     ] = False,
@@ -142,6 +145,7 @@ def infer(
         quality=quality,
         location=location,
         keep_fringes=keep_fringes,
+        keep_blur=keep_blur,
         gap=gap,
         preview=preview,
         device=device,

@@ -17,6 +17,7 @@ from burstsr_cli.engine.burst.merge.boxes import Box
 from burstsr_cli.engine.burst.merge.frames import Frame
 from burstsr_cli.engine.burst.merge.fringes import find_fringes
 from burstsr_cli.engine.burst.merge.handheld import HANDHELD_SCALE
+from burstsr_cli.engine.burst.merge.lens_blur import find_lens_blur, undo_lens_blur
 from burstsr_cli.engine.burst.merge.selection import align_frames
 from burstsr_cli.engine.burst.merge.tiles import merge_image
 from burstsr_cli.engine.burst.sources.grain import add_grain
@@ -100,11 +101,15 @@ class CameraJob(MergeJob[Source]):
         if not options.keep_fringes and finisher.may_have_fringes(request):
             aligned = replace(aligned, fringes=find_fringes(used, gains))
         image = merge_image(plan.merger, aligned, plan.scale, reporter, region=region).numpy()
-        if options.soften:
-            cv2.GaussianBlur(image, (0, 0), options.soften, dst=image)
         merged = Merged(image, used, gains, region, aligned.ceiling, aligned.fallback(region))
         if aligned.fringes:
             merged.findings.append(f"colour fringes of {aligned.fringes.width:.1f} px removed")
+        sharpen = not options.keep_blur and finisher.may_have_lens_blur(request)
+        if sharpen and (blur := find_lens_blur(used[0])):
+            undo_lens_blur(image, used[0], blur, plan.scale, aligned.ceiling)
+            merged.findings.append(f"lens blur of {blur:.1f} px undone")
+        if options.soften:
+            cv2.GaussianBlur(image, (0, 0), options.soften, dst=image)
         if options.grain:
             add_grain(merged, plan.scale, options.grain)
 

@@ -32,6 +32,7 @@ class InferOptions:
     quality: int | None = None
     location: bool = False
     keep_fringes: bool = False
+    keep_blur: bool = False
     gap: float = field(default=3, repr=False)
     preview: bool = field(default=False, repr=False)
     device: str = field(default="auto", repr=False)

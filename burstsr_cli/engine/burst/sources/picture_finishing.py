@@ -44,6 +44,9 @@ class PictureFinisher:
     def may_have_fringes(self, request: Request) -> bool:
         return False  # the camera has removed them, or mixed the colours so that we no longer can
 
+    def may_have_lens_blur(self, request: Request) -> bool:
+        return False  # the camera has sharpened them
+
     def shaped(self, image: np.ndarray) -> np.ndarray:
         if self.pixel_aspect != 1:
             image = cv2.resize(image, None, fx=self.pixel_aspect, fy=1, interpolation=cv2.INTER_CUBIC)

@@ -105,6 +105,12 @@ class RawFinisher:
         corrected = passed_on and corrects_fringes(opcode_list(self.sensor.tags, Tag.OpcodeList3))
         return not (corrected or self.sensor.monochrome or request.format == CHALLENGE)
 
+    def may_have_lens_blur(self, request: Request) -> bool:
+        """Not without a lens in the tags: in a rendering or an instrument's frame, softness may be data."""
+        return request.format != CHALLENGE and bool(
+            self.shot.f_number or self.shot.focal_length or self.shot.lens
+        )
+
     @cached_property
     def baseline(self) -> float:
         """The gain that a DNG asks every editor for."""

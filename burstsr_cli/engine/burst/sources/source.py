@@ -76,6 +76,9 @@ class Finisher(Protocol):
     def may_have_fringes(self, request: Request) -> bool:
         """Whether the merge should look for colour fringes, and remove them."""
 
+    def may_have_lens_blur(self, request: Request) -> bool:
+        """Whether soft edges in the frames are to be put down to the lens, and sharpened."""
+
     def finish(self, merged: Merged, request: Request, file: BinaryIO) -> bytes | None:
         """Write the result. Returns the preview's PNG, if that was asked for."""
 

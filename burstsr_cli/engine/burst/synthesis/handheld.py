@@ -35,7 +35,6 @@ class VariedOptions(HandheldOptions):
     bracket_share: float = Field(0, ge=0, le=1)
     fringe_share: float = Field(0, ge=0, le=1)  # they stay in the truth, as they are removed after the merge
     gain_share: float = Field(0, ge=0, le=1)  # shown darker or brighter, as the merge shows them to a network
-    star_share: float = Field(0, ge=0, le=1)  # starry skies, beyond the usual few
     headroom: float = Field(
         0, ge=0
     )  # by which the truth may pass white where no sample clips, as a star does
@@ -131,7 +130,7 @@ def handheld_bursts(srgb: Tensor, generator: torch.Generator, options: HandheldO
     dice, count, size = Dice(generator, len(srgb)), options.frames, options.planes
     options = VariedOptions.model_validate(options.model_dump())
     photo, matrices, gains = camera.expose(srgb, dice, options)
-    behind, front, cover, light = make_scene(photo, 1 / gains, dice, options.star_share)
+    behind, front, cover, light = make_scene(photo, 1 / gains, dice)
     fringes, fringing = dice.chance(options.fringe_share), dice.fork()
     if options.fringe_share:
         behind = fringed(behind, fringes, fringing)

@@ -63,11 +63,11 @@ def fringed(images: Tensor, chosen: Tensor, dice: Dice) -> Tensor:
     return read_at(images.flatten(0, 1)[:, None], x, y, padding="reflection").view_as(images)
 
 
-def make_scene(photo: Tensor, white: Tensor, dice: Dice, more_stars: float = 0) -> Scene:
+def make_scene(photo: Tensor, white: Tensor, dice: Dice) -> Scene:
     """`photo` under a tinted light of any strength. `white` (B, 3) is a neutral surface's colour in it."""
     size = photo.shape[-1]
     other = photo.roll(1, 0).flip(-2, -1)  # another picture, also in a batch of one
-    stars = dice.chance(STAR_SHARE + more_stars, *EACH)
+    stars = dice.chance(STAR_SHARE, *EACH)
     night = stars | dice.chance(NIGHT_SHARE, *EACH)
     strength = torch.where(night, dice.log_uniform(0.005, 0.3, *EACH), dice.log_uniform(0.04, 1.8, *EACH))
     light = strength * dice.log_uniform(0.7, 1.4, 3, 1, 1)
