@@ -91,11 +91,11 @@ def test_dead_paired_and_blinking_pixels_go(shake):
     assert np.abs(merge(frames, reference=0) / grey - 1).max() < 0.1
 
 
-@pytest.mark.parametrize(("sky", "flux"), [(0.01, 3), (0.01, 1)])
+@pytest.mark.parametrize(("sky", "flux"), [(0.01, 3), (0.01, 1), (0.002, 3)])
 def test_sharp_stars_keep_their_light_and_colour(sky, flux):
     stars = [
-        (y + k % 3, x + k % 4) for k, (y, x) in enumerate(np.ndindex(128, 128)) if y % 30 == x % 30 == 17
-    ]
+        (17 + 29 * row, 17 + 29 * column) for row, column in np.ndindex(4, 4)
+    ]  # on every phase of the pattern
     points = np.zeros((128, 128), np.float32)
     points[tuple(np.transpose(stars))] = flux
     truth = ((cv2.GaussianBlur(points, (0, 0), 0.5)[..., None] + sky) / GAINS).astype(np.float32)

@@ -11,6 +11,7 @@ from burstsr_cli.engine.burst.merge.aligned_burst import AlignedBurst, Layer
 from burstsr_cli.engine.burst.merge.boxes import Box
 from burstsr_cli.engine.burst.merge.frames import CLIPPED
 from burstsr_cli.engine.burst.merge.merger import Merger
+from burstsr_cli.engine.burst.merge.stars import merge_with_stars
 from burstsr_cli.engine.burst.merge.windows import at_pixels
 from burstsr_cli.engine.burst.model.resampling import centred
 from burstsr_cli.engine.burst.motion.filters import smooth
@@ -78,7 +79,7 @@ def without_undershoot(image: Tensor, floor: Tensor, scale: int) -> Tensor:
 def merge_layers(merger: Merger, burst: AlignedBurst, window: Box, scale: int) -> Tensor:
     """As `Merger.merge_window`, for a burst that may have layers."""
     if not burst.layers:
-        return merger.merge_window(burst, window, scale)
+        return merge_with_stars(merger, burst, window, scale)
     longest_first = sorted([*burst.layers, None], key=lambda layer: float(layer.gain[1]) if layer else 1)
     total = shortest = floor = torch.zeros((), device=merger.device)
     missing = torch.ones((), device=merger.device)  # the share of each pixel that no layer has given yet
