@@ -235,3 +235,29 @@ def test_another_curve_is_undone_though_something_has_moved():
     reference, frame, wanted = (FrameMaker().make("", to_depth(x, 16)) for x in (first, second, first))
     even_tones(reference, {frame: SimpleNamespace(flow=torch.zeros(2, 20, 20), gain=0.9)})
     assert ((0.9 * frame.visible).sqrt() - wanted.visible.sqrt())[:100].abs().mean() < 0.004
+
+
+def test_the_developed_recipe_trains_a_model_that_infer_takes(cli, tmp_path):
+    photos = shoot(tmp_path / "photos", [PHOTO, coffee() / 255])
+    sizes = (
+        "fine=8",
+        "coarse=8",
+        "depths=[1]",
+        "synthesis.frames=2",
+        "validation_size=1",
+        "synthesis.linear_share=0.5",
+    )
+    options = (
+        "--init",
+        "none",
+        "--steps",
+        2,
+        "--batch",
+        4,
+        *(part for size in sizes for part in ("--set", size)),
+    )
+    cli("train", "developed", "--data", photos, "--out", tmp_path / "run", *options)
+    cli(
+        "infer", shoot(tmp_path / "shots", frames_of()), "-o", tmp_path / "a.png", "--model", tmp_path / "run"
+    )
+    assert read_picture(tmp_path / "a.png").pixels.shape == (96, 128, 3)
