@@ -4,7 +4,7 @@ BIN := .venv/$(SCRIPTS)
 LOWEST ?= .venv-lowest
 TEST_OPTIONS ?= -n auto
 
-.PHONY: demo test test-lowest lint wheel-check generated
+.PHONY: demo test test-lowest lint wheel-check gpu-check generated
 
 demo: .venv/ready
 	$(BIN)/burstsr demo
@@ -26,6 +26,10 @@ lint: .venv/ready
 
 wheel-check: .venv/ready
 	$(BIN)/python tools/check_wheel.py
+
+# GPU_CHECK_OPTIONS="--device cuda:1" picks the device.
+gpu-check: .venv/ready
+	$(BIN)/python tools/gpu_check.py $(GPU_CHECK_OPTIONS)
 
 # completions/ and docs/commands.md
 generated: .venv/ready

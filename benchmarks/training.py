@@ -52,10 +52,14 @@ def throughput(folder, options):
     run = folder / "run"
     args = ("--data", photo_folder(folder), "--out", run, "--steps", 600, "--set", "validations=1")
     command("train", "challenge", *args, *options)
+    print(f"{bursts_a_second(run):.1f} bursts a second")
+
+
+def bursts_a_second(run):
     with (run / "log.csv").open() as file:
         rows = list(csv.DictReader(file))
     steps, seconds = (float(rows[-1][key]) - float(rows[len(rows) // 2][key]) for key in ("step", "seconds"))
-    print(f"{load_recipe(run / 'recipe.yaml').batch * steps / seconds:.1f} bursts a second")
+    return load_recipe(run / "recipe.yaml").batch * steps / seconds
 
 
 if __name__ == "__main__":

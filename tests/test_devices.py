@@ -1,6 +1,7 @@
 """Each command that takes --device, on a pretend CUDA and a pretend Apple GPU."""
 
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,6 +34,7 @@ from burstsr_cli.engine.training import run_folder, step
 from burstsr_cli.engine.training.tasks import depth as depth_task
 
 KINDS = "cuda", "mps"
+REAL_DEVICE = os.environ.get("BURSTSR_TEST_DEVICE")
 ONE_STEP = "--steps", 1, "--batch", 1, "--out", "run"
 SMALL_NETWORK = "--init", "none", "--set", "fine=8", "--set", "coarse=8", "--set", "depths=[1]"
 
@@ -264,6 +266,15 @@ def test_the_command_keeps_the_device_s_rules(cli, tmp_path, request, name, kind
         run = cli(*args, "--device", "auto")
     assert gpu.faults == []
     assert gpu.operations > 20, "the work must not have fallen back to the CPU"
+    with suppress(StopIteration):
+        steps.send(run)
+
+
+@pytest.mark.skipif(not REAL_DEVICE, reason="needs a GPU, which `make gpu-check` names")
+@pytest.mark.parametrize("name", CASES)
+def test_the_command_on_a_gpu(cli, tmp_path, request, name):
+    steps = CASES[name](tmp_path, request)
+    run = cli(*next(steps), "--device", REAL_DEVICE)
     with suppress(StopIteration):
         steps.send(run)
 

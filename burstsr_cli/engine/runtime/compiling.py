@@ -14,12 +14,11 @@ Loop = Callable[..., Any]
 OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "arcp", "nsz"},  # NaN keeps its meaning, so indices stay in bounds
-    "no_cfunc_wrapper": True,
 }
 
 # For the parts of a loop, which Python never calls.
-inlined: Callable[[Loop], Loop] = numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)
-called: Callable[[Loop], Loop] = numba.njit(no_cpython_wrapper=True, **OPTIONS)
+inlined: Callable[[Loop], Loop] = numba.njit(forceinline=True, **OPTIONS)
+called: Callable[[Loop], Loop] = numba.njit(**OPTIONS)
 
 
 def compiled(loop: Loop) -> Loop:

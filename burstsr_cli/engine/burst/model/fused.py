@@ -12,7 +12,7 @@ from burstsr_cli.engine.runtime.devices import in_parts
 COLOUR_PLANES = (0, 1, 3, 4)  # where red's, green's and blue's planes start and end
 
 
-def as_array(x: Tensor) -> np.ndarray:
+def as_floats(x: Tensor) -> np.ndarray:
     return x.float().contiguous().numpy()
 
 
@@ -25,7 +25,7 @@ def read_with_slopes(cells: Tensor, positions: Tensor) -> tuple[Tensor, ...]:
     """As `sampling.read_with_slopes`."""
     batch, count, _, _, h, w = positions.shape
     out = torch.empty(batch, 4, count, 4, h, w)
-    for canvas, places, into in zip(as_array(cells), as_array(positions), out.numpy(), strict=True):
+    for canvas, places, into in zip(as_floats(cells), as_floats(positions), out.numpy(), strict=True):
         loops.read_with_slopes(canvas, canvas.ravel(), places, into, *scratch(w))
     return out.unbind(1)
 
@@ -35,7 +35,7 @@ class FusedBurst:
 
     def __init__(self, samples: Tensor, places: Tensor, usable: Tensor):
         count, _, h, self.width = samples.shape
-        self.samples, self.places, self.usable = map(as_array, (samples, places, usable))
+        self.samples, self.places, self.usable = map(as_floats, (samples, places, usable))
         self.residual = torch.empty(samples.shape).numpy()
         self.features = torch.empty(count, h, self.width, 8)
         self.halves = torch.empty(count, h, self.width, 4)
@@ -86,7 +86,7 @@ class FusedSampler:
         self.trusts = torch.empty(burst.shape)
 
     def weigh(self, cells: Tensor, trust: Trust) -> Evidence:
-        canvases = as_array(cells.expand(*self.summary.shape[:3], CELL_VALUES))
+        canvases = as_floats(cells.expand(*self.summary.shape[:3], CELL_VALUES))
         self.summary.zero_()
         for burst, canvas, summary, trusts in zip(self.bursts, canvases, self.summary, self.trusts):
             burst.weigh(canvas, trust, summary.numpy(), trusts.numpy())

@@ -37,6 +37,10 @@ MULTIPLY_ADDS_A_SAMPLE = 3000  # take as long as one of the samples that `in_par
 VALUES_A_SAMPLE = 32  # likewise, to code
 
 
+def as_array(x: Tensor) -> np.ndarray:
+    return x.detach().contiguous().numpy()
+
+
 class Coded:
     """Room for the input of `conv`, (B, h, w, C), as one run of padded pixels: step x (code - zero)."""
 
@@ -69,13 +73,13 @@ def packed(conv: nn.Conv2d, zero: int, gain: float) -> Layer:
     bias = torch.zeros(conv.out_channels) if conv.bias is None else conv.bias.detach()
     step = (weight.abs().amax(3, keepdim=True) / WEIGHT_LEVELS).clamp_(min=1e-30)
     levels = (weight / step).round_()
-    weights, offsets, scales, bias = (
-        levels.to(torch.int8).unflatten(3, (-1, QUAD)).transpose(2, 3).flatten(3),
-        -zero * levels.sum(3).int(),
-        gain * step[..., 0],
-        gain * F.pad(bias, (0, filling)).view(-1, outputs),
+    return Layer(
+        weights=as_array(levels.to(torch.int8).unflatten(3, (-1, QUAD)).transpose(2, 3).flatten(3)),
+        offsets=as_array(-zero * levels.sum(3).int()),
+        scales=as_array(gain * step[..., 0]),
+        bias=as_array(gain * F.pad(bias, (0, filling)).view(-1, outputs)),
+        vectors=tuple(range(vectors)),
     )
-    return Layer(*(x.contiguous().numpy() for x in (weights, offsets, scales, bias)), tuple(range(vectors)))
 
 
 class Int8Conv:
@@ -177,7 +181,7 @@ class Int8Trust(Trust):
     def logits(self, features: Tensor) -> Tensor:
         given = self.first.coded_for(self.second, features.permute(0, 2, 3, 1))
         logits = torch.empty(*given.result_shape, 4)
-        weights, bias = (x.detach().squeeze().contiguous().numpy() for x in self.c.parameters())
+        weights, bias = (as_array(x.squeeze()) for x in self.c.parameters())
         out = logits.flatten(0, 1).numpy()
         self.second.stream(given, lambda top, rows: project(rows, weights, bias, out[top : top + len(rows)]))
         return logits.permute(0, 3, 1, 2)

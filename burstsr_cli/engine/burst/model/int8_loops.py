@@ -166,7 +166,7 @@ def convolve_step(
     def write(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         def opened(kind: Any, value: ir.Value) -> Any:
             if isinstance(kind, numba.types.BaseTuple):
-                return list(map(opened, kind, cgutils.unpack_tuple(builder, value)))
+                return [opened(kind[n], builder.extract_value(value, n)) for n in range(len(kind))]
             is_array = isinstance(kind, numba.types.Array)
             return context.make_array(kind)(context, builder, value) if is_array else value
 
@@ -211,7 +211,8 @@ def convolve(image: Image, starts: Array, layer: Layer, target: Target) -> None:
     for i in range(rows):
         for group in range(len(layer.bias)):
             for j in range(0, w, PIXELS):
-                convolve_step(image, layer, target, group, starts[i] + image.stride * j, i * w + j, w - j)
+                source = starts[i] + image.stride * j
+                convolve_step(image, layer, target, group, source, i * w + j, w - j)  # type: ignore[call-arg]
 
 
 @compiled
