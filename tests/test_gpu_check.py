@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from pretend_gpu import PretendGpu
 from test_devices import unprobed  # noqa: F401 (a fixture)
 
+from burstsr_cli.engine.training import loop
 from burstsr_cli.engine.training.run_folder import RunFolder
 
 
@@ -24,6 +25,7 @@ def tool(monkeypatch):
 
 def test_it_compares_every_model_and_times_merging_and_training(tool, cli, capsys, monkeypatch):
     monkeypatch.setattr(RunFolder, "save_curves", lambda *_: None)  # slow, and without tensors
+    monkeypatch.setattr(loop, "CUDA_STEPS_BETWEEN_CHECKS", 1)
     with PretendGpu("cuda") as gpu:
         tool["compare_models"]("cuda", tiny=True)
         tool["time_merges"]("cuda", tiny=True)

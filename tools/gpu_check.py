@@ -55,6 +55,7 @@ def jobs(tiny):
         "handheld-x2": partial(merge, handheld, reference=0),
         "developed-x2": partial(merge, developed, kind="developed", reference=0),
         "wb-universal": lambda **options: balance((photo / 255) ** 2.2 * [0.5, 1, 0.7], **options).illuminant,
+        "wb-developed": lambda **options: balance(photo, developed=True, **options).illuminant,
         "depth-experts": partial(denoise, np.float32(depth)),
     }
 
@@ -97,7 +98,7 @@ def burstsr(*args):
 def time_training(device, tiny, run=burstsr):
     """The `challenge` recipe, over the second half of a short run."""
     small = "--batch", 1, "--set", "fine=8", "--set", "coarse=8", "--set", "synthesis={frames: 2, size: 64}"
-    budget = ("--steps", 8, *small) if tiny else ("--steps", TRAINING_STEPS)
+    budget = ("--steps", 4, *small) if tiny else ("--steps", TRAINING_STEPS)
     with tempfile.TemporaryDirectory() as folder:
         data = "--data", photo_folder(folder), "--out", Path(folder, "run")
         run("train", "challenge", *data, *budget, "--set", "validations=1", "--device", device)
