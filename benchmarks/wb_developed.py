@@ -21,7 +21,7 @@ from burstsr_cli.engine.formats.linear import developed_photo
 from burstsr_cli.engine.formats.pictures.profiles import SRGB
 from burstsr_cli.engine.formats.pictures.reading import Picture
 from burstsr_cli.engine.training.data.casts import TUNGSTEN, add_casts, trial_casts
-from burstsr_cli.engine.training.recipe import load_recipe
+from burstsr_cli.engine.training.recipe_files import load_recipe
 from burstsr_cli.engine.training.tasks.wb_developed import split_photos
 
 SIDE = 384  # px; the estimate does not depend on the size, and the casts are made faster

@@ -86,6 +86,20 @@ def test_white_balance():
     assert max(errors) < 5.2
 
 
+def test_white_balance_of_developed_pictures():
+    photos = data.astronaut(), data.stereo_motorcycle()[0], data.rocket(), data.coffee(), data.chelsea()
+
+    def errors(cast):
+        found = [
+            balance((photo[::3, ::3] / 255) ** 2.2 * cast, developed=True).illuminant for photo in photos
+        ]
+        return np.degrees(np.arccos(np.dot(found, cast) / np.linalg.norm(cast)))
+
+    assert errors((1, 1, 1)).mean() < 0.8
+    assert errors((0.88, 1, 0.84)).mean() < 2.6  # of 4.3
+    assert np.median(errors((1, 0.49, 0.2))) < 1.9  # of 30
+
+
 def depth_errors_mm(noisy):
     return 1000 * np.abs(denoise(noisy, model="depth-experts", device="cpu") - room())[noisy > 0]
 

@@ -122,7 +122,6 @@ def test_the_library_call_balances_and_checks_its_input():
 def test_each_kind_of_file_gives_the_same_light(cli, tmp_path):
     image, folder = scene(side=256), tmp_path / "in"
     save(folder / "linear.TIF", image)
-    save(folder / "srgb.png", linear_to_srgb(image), 255)
     mosaic = np.empty((256, 256), np.uint16)
     for row, column in np.ndindex(2, 2):
         mosaic[row::2, column::2] = 256 + 3839 * image[row::2, column::2, row + column]
@@ -133,9 +132,13 @@ def test_each_kind_of_file_gives_the_same_light(cli, tmp_path):
         *found(cli, folder / "raw.dng", "--black", 256).values(),
         *found(cli, save(tmp_path / "a.png", image / 2 + 2048 / 65535), "--black", 2048).values(),
         *found(cli, save(tmp_path / "b.png", image, 255), "--encoding", "linear").values(),
-        *found(cli, save(tmp_path / "c.png", linear_to_srgb(image)), "--encoding", "srgb").values(),
     ]
-    assert len(results) == 7 and angular_error(np.array(results), estimate_illuminant(image)).max() < 0.7
+    assert len(results) == 5 and angular_error(np.array(results), estimate_illuminant(image)).max() < 0.7
+    developed = [
+        *found(cli, save(tmp_path / "c.png", linear_to_srgb(image), 255)).values(),
+        *found(cli, save(tmp_path / "d.png", linear_to_srgb(image)), "--encoding", "srgb").values(),
+    ]
+    assert angular_error(*developed) < 0.7 and angular_error(np.array(developed), LIGHT).max() < 1.5
 
 
 def test_highlights_of_12_bit_data_neither_vote_nor_turn_pink(cli, tmp_path):

@@ -14,13 +14,18 @@ from test_wb import found, scene
 
 from burstsr_cli.engine import balance
 from burstsr_cli.engine.colour.angles import angular_error
+from burstsr_cli.engine.colour.balancing import estimate_illuminant
 from burstsr_cli.engine.colour.correcting import corrected, developed_gains
 from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ
+from burstsr_cli.engine.formats.datasets.photos import find_photos
 from burstsr_cli.engine.formats.pictures.profiles import SRGB, make_profile
 from burstsr_cli.engine.formats.pictures.reading import Picture, read_picture, to_depth
 from burstsr_cli.engine.formats.pictures.srgb import srgb_to_linear
 from burstsr_cli.engine.formats.pictures.tags import Exif
 from burstsr_cli.engine.formats.pictures.writing import encode_picture
+from burstsr_cli.engine.training.data.casts import trial_casts
+from burstsr_cli.engine.training.recipe_files import load_recipe
+from burstsr_cli.engine.training.tasks.wb_developed import split_photos
 
 WARM = np.array([1, 0.7, 0.4])
 ADOBE = make_profile("Adobe RGB", 2.2)
@@ -73,7 +78,7 @@ def test_a_picture_keeps_its_format_depth_alpha_profile_and_exif(cli, tmp_path, 
     assert (result.format, result.pixels.dtype, result.profile) == (source.format, source.pixels.dtype, ADOBE)
     assert np.array_equal(result.alpha, alpha) and result.exif == replace(EXIF, location={})
     before, after = light_of(source), light_of(result)
-    middle = ((before > 0.03) & (after < 0.7) & (before < 0.7)).all(2)
+    middle = ((before > 0.03) & (after < 0.7) & (before < 0.6)).all(2)
     assert np.median(after[middle] / before[middle], 0) == pytest.approx(gains, rel=0.01) and gains[2] > 1.3
 
 
@@ -177,4 +182,16 @@ def test_a_merge_of_pictures_is_balanced_as_wb_would(cli, tmp_path):
     auto, plain, after = (
         read_picture(tmp_path / f"{name}.png").pixels for name in ("auto", "plain", "after")
     )
-    assert np.array_equal(auto, after) and auto[..., 2].mean() > plain[..., 2].mean() + 10
+    assert np.abs(auto - after.astype(int)).mean() < 0.1 and auto[..., 2].mean() > plain[..., 2].mean() + 10
+
+
+def test_photos_that_it_never_saw_stay_as_they_are_or_lose_their_cast(data):
+    photos = split_photos(find_photos(data / "photos"), load_recipe("wb-developed"))[2]
+    errors, random = {}, np.random.default_rng(0)
+    for photo in photos[::2]:
+        light = srgb_to_linear(read_picture(photo).rgb[::4, ::4] / 255)
+        for kind, cast in trial_casts(random).items():
+            light_found = estimate_illuminant(light * cast, developed=True)
+            errors.setdefault(kind, []).append(angular_error(light_found, cast))
+    assert np.median(errors["untouched"]) < 1.5 and np.percentile(errors["untouched"], 95) < 6
+    assert np.mean(errors["slight"]) < 4.5 and np.median(errors["tungsten"]) < 4

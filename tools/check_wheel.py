@@ -36,6 +36,7 @@ RUNS = {
     "synth --src scene.png --out jpegs --kind developed": "jpegs/**/*.jpg",
     "infer jpegs --out stills --model developed-x2": "stills/*.*",
     "wb scene.png --out balanced --model wb-universal": "balanced/*.*",
+    "wb scene.png --out recoloured --model wb-developed": "recoloured/*.*",
     "denoise depth.png --out clean --model depth-experts": "clean/*.png",
     "calib crops --panos scene.png --out crops --size 64": "crops/*.jpg",
     "calib measure --pred crops --truth crops --plot measure.png": "measure.png",

@@ -34,6 +34,7 @@ DARKEST = 0.004  # added before the logarithm: below it, the colours of an 8-bit
 # the log odds are lowered by the model's `caution`, and by DOUBT for each factor of e in the strong answer's
 # expected error over USUAL_ERROR. DECISIVENESS keeps most pictures clear of a compromise.
 DOUBT, USUAL_ERROR, DECISIVENESS = 3.0, 4.0, 3.0
+TASTE = 2.0  # degrees: a tint this small is as likely meant as not, so half of it stays
 
 
 class Answer(NamedTuple):
@@ -46,6 +47,14 @@ class Answers(NamedTuple):
     slight: Answer
     rough: Answer  # for a strong cast, from the picture as it is
     strong: Answer  # from the picture corrected by the rough answer
+
+
+def sparing_taste(votes: Votes) -> Votes:
+    """`votes` drawn towards grey: nearly all the way for the faintest tints, and hardly for a clear cast."""
+    cast = votes.illuminant
+    size = degrees_between(cast, torch.ones(3)).square()
+    spared = cast ** (TASTE**2 / (size + TASTE**2))
+    return votes._replace(local=F.normalize(votes.local / spared[..., None, None]))
 
 
 class Look(nn.Module):
@@ -109,6 +118,7 @@ class CastNetwork(nn.Module):
             Answer(averaged(answer.votes), answer.log_error.mean().cpu(), answer.log_odds.mean().cpu())
             for answer in (answers.slight, answers.strong)
         )
+        slight = slight._replace(votes=sparing_taste(slight.votes))
         doubt = DOUBT * (strong.log_error - math.log(USUAL_ERROR))
         choice = torch.sigmoid(DECISIVENESS * (strong.log_odds - self.caution - doubt))
         votes = Votes(*(torch.lerp(one, other, choice) for one, other in zip(slight.votes, strong.votes)))

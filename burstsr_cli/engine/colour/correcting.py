@@ -12,8 +12,9 @@ from burstsr_cli.engine.formats.linear import full_scale, stored_levels
 from burstsr_cli.engine.formats.pictures.profiles import SRGB, Profile, make_profile
 from burstsr_cli.engine.formats.pictures.reading import Picture, to_depth
 
-KNEE = 0.75  # of white, in linear light (225 of 255 in sRGB): up to here the gains apply exactly
-BLOWN = 0.98  # a channel this bright was cut off, so its true value is unknown
+# Levels in linear light, with white at 1. Below the lowest (203 of 255 in sRGB), the gains apply exactly.
+KNEE = 0.75  # where a channel that is turned up meets its shoulder
+SQUEEZED, BLOWN = 0.6, 0.85  # between these, a tone curve goes from bending a channel to flattening it
 MAX_STRENGTH = 2
 LINEAR = make_profile(gamma=1)
 
@@ -56,7 +57,7 @@ def corrected_counts(pixels: np.ndarray, gains: np.ndarray, profile: Profile) ->
     curves = [
         to_depth(levels if gain == 1 else profile.from_linear(amplified(light, gain)), bits) for gain in gains
     ]
-    nearly_blown = to_depth((light - KNEE) / (BLOWN - KNEE), bits)
+    nearly_blown = to_depth((light - SQUEEZED) / (BLOWN - SQUEEZED), bits)
 
     result = np.empty_like(pixels)
     rows = max(1, PIXELS_AT_ONCE // pixels.shape[1])

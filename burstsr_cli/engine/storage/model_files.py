@@ -26,7 +26,7 @@ BUNDLED_FOR: dict[Role, str] = {
     "handheld": "handheld-x2",
     "developed": "developed-x2",
     "wb": "wb-universal",
-    "wb-developed": "wb-universal",
+    "wb-developed": "wb-developed",
     "depth": "depth-experts",
 }
 MODELS_KEPT = 4  # loaded, so that a program which calls the library in a loop reads each file once

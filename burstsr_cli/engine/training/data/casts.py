@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
@@ -21,6 +22,7 @@ STRONG = 8  # degrees from which a cast counts as strong
 MIDDLE_GREY = 0.18
 # The shares of pictures with no cast, and with a slight, a warm, a cool and any other strong one.
 CAST_SHARES = (0.33, 0.25, 0.3, 0.07, 0.05)
+CHART_CAST_SHARES = (0.1, 0.2, 0.3, 0.1, 0.3)  # a chart is shot to find a cast
 RECOLOURED = 0.25  # the share of photos whose hues are turned far, so that green grass may stand for dry
 IN_CAMERA, PAINTED, MASKED = 0.4, 0.12, 0.1  # shares of the patches
 AS_EXPOSED, DIMMED = 0.5, 0.12  # shares that keep their own exposure, and that are made far darker
@@ -40,7 +42,9 @@ def trial_casts(random: np.random.Generator) -> dict[str, np.ndarray]:
     return {"untouched": np.ones(3), "slight": slight / slight.max(), "tungsten": TUNGSTEN}
 
 
-def random_casts(count: int, random: np.random.Generator) -> np.ndarray:
+def random_casts(
+    count: int, random: np.random.Generator, shares: Sequence[float] = CAST_SHARES
+) -> np.ndarray:
     """What grey becomes in each picture, as linear RGB (count, 3) of any length."""
 
     def uniform(low: float, high: float) -> np.ndarray:
@@ -61,7 +65,7 @@ def random_casts(count: int, random: np.random.Generator) -> np.ndarray:
         along_daylight(uniform(-0.8, -0.22)),
         any_way(uniform(STRONG, 22)),
     ]
-    return np.exp(np.array(kinds)[random.choice(len(kinds), count, p=CAST_SHARES), np.arange(count)])
+    return np.exp(np.array(kinds)[random.choice(len(kinds), count, p=shares), np.arange(count)])
 
 
 def is_strong(casts: np.ndarray) -> np.ndarray:
@@ -129,22 +133,39 @@ def add_casts(
     return relit * (relit.amin(1, keepdim=True) < CLIPPED), grey
 
 
+def random_chart(side: int, random: np.random.Generator) -> np.ndarray:
+    """Swatches of many shades, from nearly grey to vivid, (side, side, 3)."""
+    cells = random.integers(3, 17, 2)
+    shades = random.uniform(0.03, 1, (*cells, 1)) * 10 ** random.uniform(-1.4, 0)
+    tints = random.normal(0, 10 ** random.uniform(-2, -0.3), (*cells, 3))
+    return cv2.resize(shades * np.exp(tints), (side, side), interpolation=cv2.INTER_NEAREST)
+
+
 def cast_patches(
-    photos: Sequence[np.ndarray], from_sensor: np.ndarray, side: int, random: np.random.Generator
+    photos: Sequence[np.ndarray],
+    from_sensor: np.ndarray,
+    side: int,
+    chart_share: float,
+    random: np.random.Generator,
 ) -> tuple[Tensor, np.ndarray]:
-    """One patch of each linear photo, (B, 3, side, side), and its cast, (B, 3); both float32."""
+    """A patch of each linear photo or else a chart, (B, 3, side, side), and its cast, (B, 3); float32."""
     count = len(photos)
     patches = np.empty((count, side, side, 3), np.float32)
     views = [how.model_copy(update={"size": side}) for how in (PHOTO_VIEWS, THUMBNAIL_VIEWS)]
-    for patch, photo, sensor in zip(patches, photos, from_sensor.tolist()):
+    charts = random.random(count) < chart_share
+    for patch, photo, sensor, chart in zip(patches, photos, from_sensor.tolist(), charts):
         patch[:] = random_view(np.asarray(photo, np.float32), views[sensor], random)
-        if random.random() < PAINTED:
+        if chart:
+            patch[:] = random_chart(side, random)
+        elif random.random() < PAINTED:
             paint(patch, np.ones(3), random)
         if random.random() < MASKED:
             hide_box(patch, random, largest=0.6)
     pixels = torch.from_numpy(patches).flatten(1, 2).mT.contiguous()
     voting = pixels.sum(1, keepdim=True) > 0
     in_camera = random.random(count) < IN_CAMERA
-    styled = restyle(pixels, from_sensor, random)
-    lit, casts = add_casts(styled, random_casts(count, random), in_camera, random)
+    styled = restyle(pixels, from_sensor & ~charts, random)
+    casts = random_casts(count, random)
+    casts[charts] = random_casts(int(charts.sum()), random, CHART_CAST_SHARES)
+    lit, casts = add_casts(styled, casts, in_camera, random)
     return (lit * voting).view(count, 3, side, side), casts

@@ -1,7 +1,7 @@
-# The bundled white-balance model for developed pictures. Give --data a folder of photos whose colours are right.
+# The bundled white-balance model for developed pictures, first stage. Give --data a folder of photos whose colours are right.
 # The bundled weights also had INTEL-TAU's thumbnails: --set labelled=FOLDER --set "cameras=tau-*".
 task: wb-developed
-model: {side: 48, width: 64, caution: 1.0}  # the caution was chosen on the validation photos
+model: {side: 48, width: 64, caution: 1.25}  # the caution was chosen on the validation photos
 labelled_share: 0.35
 steps: 9500
 batch: 48

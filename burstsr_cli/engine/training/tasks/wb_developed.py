@@ -44,6 +44,7 @@ class DevelopedWbRecipe(Recipe):
     labelled: str = "none"  # a set with illuminants, whose photos are balanced and developed to add variety
     cameras: str = "*"  # a pattern for its cameras to use
     labelled_share: float = Field(default=0.3, ge=0, le=1)  # of the patches
+    charts: float = Field(default=0, ge=0, le=1)  # the share of patches that are flat swatches instead
     validation: float = Field(default=0.14, gt=0, lt=1)  # shares of the photos, never trained on
     test: float = Field(default=0.16, ge=0, lt=1)
 
@@ -127,7 +128,7 @@ class DevelopedWbTask(Task):
         from_sensor = random.random(self.recipe.batch) < self.recipe.labelled_share * bool(self.balanced)
         pools = [self.balanced if sensor else developed for sensor in from_sensor]
         photos = [pool[random.integers(len(pool))] for pool in pools]
-        patches, casts = cast_patches(photos, from_sensor, self.recipe.model.side, random)
+        patches, casts = cast_patches(photos, from_sensor, self.recipe.model.side, self.recipe.charts, random)
         return patches, torch.from_numpy(casts), torch.from_numpy(is_strong(casts)).float()
 
     def loss(self, batch: Batch) -> Tensor:
