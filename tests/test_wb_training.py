@@ -173,4 +173,5 @@ def test_middle_grey_takes_the_colour_of_its_cast(seed, in_camera):
     casts = random_casts(8, random)
     lit, labels = add_casts(torch.full((8, 3, 1), 0.18), casts, np.full(8, in_camera), random)
     assert angular_error(lit[..., 0].numpy(), labels).max() < 0.01
-    assert angular_error(labels, casts).max() < (5 if in_camera else 0.01)  # the tone curve softens it
+    softening = 0.3 * angular_error(casts, np.ones(3)) * in_camera  # at most, by the tone curve
+    assert (angular_error(labels, casts) < softening + 0.01).all()
