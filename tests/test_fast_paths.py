@@ -15,7 +15,6 @@ from cameras import psnr, shaken
 from hypothesis import given
 from hypothesis import strategies as st
 from known_scenes import night_scene
-from test_model_quality import unloaded_copy
 from torch import nn
 
 from burstsr_cli.engine import merge
@@ -125,15 +124,13 @@ def test_threads_do_not_change_the_result(monkeypatch):
     assert torch.equal(network(*samples)[0][0], alone)
 
 
-def test_int8_keeps_the_shadows_beside_lamps(monkeypatch, tmp_path):
+def test_int8_keeps_the_shadows_beside_lamps(monkeypatch):
     truth, scores = night_scene(), []
     frames = np.minimum(shaken(truth, 6, noise=0.0002), 1)
     dark = truth.max(2) < 0.005
     for precision in ("float32", "int8"):
         monkeypatch.setenv("BURSTSR_PRECISION", precision)
-        image = merge(
-            frames, model=unloaded_copy("handheld-x2", tmp_path / precision), reference=0, device="cpu"
-        )
+        image = merge(frames, reference=0, device="cpu")
         scores.append(psnr(*(x[dark].clip(1e-4) ** (1 / 2.2) for x in (image, truth))))
     assert 0 < abs(scores[0] - scores[1]) < 0.1
 

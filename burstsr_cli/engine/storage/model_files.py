@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from burstsr_cli.engine.errors import FileError, some_of
-from burstsr_cli.engine.runtime.devices import bfloat16_is_fast
+from burstsr_cli.engine.runtime.devices import bfloat16_is_fast, int8_is_fast
 from burstsr_cli.engine.storage.fingerprints import stamp
 from burstsr_cli.engine.storage.folders import user_folder
 from burstsr_cli.engine.storage.settings import Role, configured_path, load_settings
@@ -146,7 +146,9 @@ def load_model(
 ) -> Loaded:
     """What `prepare` makes of a model file for `device`. It is made once, until the file changes."""
     path = find_model(name)
-    return prepared(path, (stamp(path), bfloat16_is_fast(device)), task, prepare, device)
+    return prepared(
+        path, (stamp(path), bfloat16_is_fast(device), int8_is_fast(device)), task, prepare, device
+    )
 
 
 @lru_cache(MODELS_KEPT)
