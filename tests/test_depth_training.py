@@ -1,5 +1,8 @@
+import re
+
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -8,7 +11,9 @@ from burstsr_cli.engine.depth.scenes import render_scene
 from burstsr_cli.engine.depth.sensor import Sensor, draw_sensor
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.formats.datasets.depth_pairs import read_pair_list
+from burstsr_cli.engine.storage.model_files import encode_model, read_model
 from burstsr_cli.engine.training.recipe_files import load_recipe
+from burstsr_cli.engine.training.task import Setup
 from burstsr_cli.engine.training.tasks import depth as task
 
 QUICK = "--steps", 2, "--batch", 2, "--set", "crop=[32, 32]"
@@ -63,6 +68,8 @@ def test_pair_lists_as_people_write_them(pairs, text):
         ("", "holds no"),
         ("\nnoisy/a.npy\n", "line 2: expected"),
         ("noisy/a.npy clean/z.npy", "line 1: there is no file .*z.npy"),
+        ("noisy/a.npy clean/a.npy\nnoisy/b.jpg clean/b.jpg", "line 2: expected"),
+        ("noisy/a.npy  # see clean/a.npy", "line 1: expected"),
         ("denoise/depth/train/train-0.t7", "Torch7"),
         ("a" * 3000, "longer than"),
     ],
@@ -112,3 +119,26 @@ def test_the_bundled_model_follows_the_shipped_recipe_and_can_be_tuned(cli, pair
     assert load_denoiser().plan == load_recipe("depth").model
     cli("train", "depth", "--init", "depth-experts", "--data", pairs, "--out", pairs / "run", *QUICK)
     assert not load_denoiser(pairs / "run").log_gains.equal(load_denoiser().log_gains)
+
+
+def test_a_run_with_no_word_of_blotches_opens_and_resumes(cli, pairs):
+    """As release 0.1.0 stored its runs and models."""
+    run, data = pairs / "run", ("--data", pairs / "list.txt")
+    cli("train", "depth", *data, "--out", run, *QUICK, "--set", "model.blotches=false")
+    recipe = (run / "recipe.yaml").read_text()
+    (run / "recipe.yaml").write_text(re.sub(r" *(blotches|borrow):.*\n", "", recipe))
+    for name in "best", "last":
+        model = read_model(run / f"{name}.safetensors", "depth")
+        del model.architecture["blotches"]
+        assert not any(key.startswith("tuner.") for key in model.weights)
+        model.path.write_bytes(encode_model(model.weights, "depth", model.architecture))
+    cli("denoise", pairs / "noisy", "--out", pairs / "out", "--model", run)
+    assert "from step 2" in cli("train", "depth", "--out", run, "--resume", "--steps", 3).err
+
+
+def test_both_sides_of_the_trial_start_alike_but_for_the_prior(pairs):
+    bundled = load_denoiser(device="cpu").state_dict()
+    for name in "depth-trial", "depth-trial-deep":
+        start = task.DepthTask(load_recipe(name), Setup([], torch.device("cpu"), pairs)).model.state_dict()
+        for key, weight in start.items():
+            assert (key in bundled and weight.equal(bundled[key])) != key.startswith("prior."), key

@@ -48,7 +48,9 @@ def spans(length: int, tile: int, margin: int) -> list[tuple[slice, slice, slice
 
 
 @torch.inference_mode()
-def solve(net: DepthNet, frame: Survey, strength: float = 1, tile: int = TILE) -> np.ndarray:
+def solve(
+    net: DepthNet, frame: Survey, strength: float = 1, tile: int = TILE, ragged: bool = False
+) -> np.ndarray:
     """The clean inverse depth. Tiles overlap by all that the model can see, so they leave no trace."""
     if net.plan.line_search:  # it compares the energy of the whole frame
         tile = max(frame.inverse.shape)
@@ -56,18 +58,20 @@ def solve(net: DepthNet, frame: Survey, strength: float = 1, tile: int = TILE) -
     result = np.empty_like(frame.inverse)
     for tiles in product(*(spans(length, tile, margin) for length in result.shape)):
         read, yielded, within = zip(*tiles)
-        surface, _ = net(Frames.of([frame], read).to(net.log_gains.device), strength)
+        surface, _ = net(Frames.of([frame], read).to(net.log_gains.device), strength, ragged)
         result[yielded] = surface[0, 0].cpu().numpy()[within]
     return np.where(result > 0, result, frame.inverse)
 
 
 def clean_inverse(net: DepthNet, frame: Survey, strength: float, keep_outlines: bool) -> np.ndarray:
     """By the model, and where readings lie too far apart for it, by local planes."""
-    if keep_outlines or not is_ragged(frame):
+    ragged = not keep_outlines and is_ragged(frame)
+    if not ragged:
         frame = replace(frame, edges=frame.strays)
     valid = frame.inverse > 0
     scattered = find_scattered(valid)
-    inverse = solve(net, frame, strength) if (valid != scattered).any() else frame.inverse.copy()
+    any_dense = (valid != scattered).any()
+    inverse = solve(net, frame, strength, ragged=ragged) if any_dense else frame.inverse.copy()
     if scattered.any():
         inverse[scattered] = clean_scattered(frame.inverse, scattered, strength)
     return inverse

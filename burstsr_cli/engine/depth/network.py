@@ -102,11 +102,14 @@ class DepthNet(nn.Module):
         step = 2 * self.filters.reach + self.prior.reach
         return snapping.RADIUS + guide.REACH + self.filters.reach + self.plan.steps * step
 
-    def energy(self, frames: Frames, strength: float = 1) -> tuple[Energy, snapping.Choices | None]:
+    def energy(
+        self, frames: Frames, strength: float = 1, ragged: bool = False
+    ) -> tuple[Energy, snapping.Choices | None]:
         observed, choices = frames.inverse, None
         if self.snapper:
             choices = self.snapper(observed, frames.noise, frames.edges, frames.traits)
-            observed = choices.apply(observed, snapping.MARGIN - math.log(min(strength, 1)))
+            margin = snapping.RAGGED_MARGIN if ragged else snapping.MARGIN
+            observed = choices.apply(observed, margin - math.log(min(strength, 1)))
         valid = observed.sign()
         noise = frames.noise * strength**0.25  # a stronger prior also takes fainter detail for noise
         precision = valid / noise
@@ -125,7 +128,9 @@ class DepthNet(nn.Module):
             gains, weights = gains.mul_(gates), weights * trust
         return Energy(DataTerm(observed, weights), self.prior, self.filters, gains, strength), choices
 
-    def forward(self, frames: Frames, strength: float = 1) -> tuple[Tensor, snapping.Choices | None]:
+    def forward(
+        self, frames: Frames, strength: float = 1, ragged: bool = False
+    ) -> tuple[Tensor, snapping.Choices | None]:
         """Clean inverse depth (B, 1, H, W), 0 in holes, and the snapper's choices for training to judge."""
-        energy, choices = self.energy(frames, strength)
+        energy, choices = self.energy(frames, strength, ragged)
         return self.solver(energy, frames.noise), choices

@@ -18,6 +18,9 @@ SIDE = 2 * RADIUS + 1
 OFFSETS = np.indices((SIDE, SIDE)).reshape(2, -1) - RADIUS
 RING, OUTER_RING = (np.flatnonzero(np.abs(OFFSETS).max(0) == radius).tolist() for radius in (1, 2))
 MARGIN = 0.3  # log odds: when in doubt, the reading stays
+# Training makes the classifier wary, for the sake of frames whose outlines are right. Where they are known to
+# be ragged, generated scenes end with the fewest wrong pixels at about this margin.
+RAGGED_MARGIN = -0.5
 NO_OFFER = -1000.0
 CHUNK = 16384  # pixels judged at once
 

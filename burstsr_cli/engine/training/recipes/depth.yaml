@@ -1,4 +1,5 @@
-# The bundled depth denoiser. With no --data it trains on generated scenes and simulated cameras.
+# The depth denoiser, from nothing: the bundled model's first stage (docs/depth.md lists them all).
+# With no --data it trains on generated scenes and simulated cameras.
 task: depth
 steps: 10000
 batch: 4
@@ -17,6 +18,7 @@ model:
   data_weight: 0.25
   guide: 32
   snapper: 128
+  blotches: true
   steps: 6
   step_size: 0.9
   momentum: 0.2
