@@ -36,7 +36,7 @@ def raggedness(frame: Survey) -> float:
         on_outline = below & above & other[mid - 1, mid]
         sticks_out = on_outline & other[mid, :mid].any(0) & other[mid, mid + 1 :].any(0)
         wide, narrow = (sticks_out & side[mid, mid - 1] & side[mid, mid + 1] for side in (own, other))
-        length += np.count_nonzero(on_outline)
+        length += int(on_outline.sum())
         bumps += np.count_nonzero(wide) + NARROW * np.count_nonzero(narrow)
     return bumps / length
 

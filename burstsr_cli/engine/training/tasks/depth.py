@@ -88,7 +88,8 @@ def window_on(wanted: np.ndarray, size: tuple[int, int], rng: np.random.Generato
 def cut(maps: np.ndarray, size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     """A random window on (N, H, W), perhaps mirrored, that holds a reading. Small maps get a rim of holes."""
     maps = np.pad(maps, [(0, 0), *((0, max(want - have, 0)) for want, have in zip(size, maps.shape[1:]))])
-    return maps[:, *window_on(maps.all(0), size, rng)][..., :: rng.choice([-1, 1])].copy()
+    rows, columns = window_on(maps.min(0) > 0, size, rng)
+    return maps[:, rows, columns][..., :: rng.choice([-1, 1])].copy()
 
 
 def example(maps: np.ndarray | None, size: tuple[int, int], rng: np.random.Generator) -> Maps:
