@@ -4,7 +4,6 @@ import torch
 from torch import nn
 
 from burstsr_cli.engine.burst.model.network import BurstNet
-from burstsr_cli.engine.burst.model.winograd import use_winograd
 from burstsr_cli.engine.runtime.devices import bfloat16_is_fast, int8_is_fast
 
 
@@ -29,4 +28,6 @@ def tune(network: BurstNet, device: torch.device) -> None:
                 module.bfloat16()
         return
     if device.type == "cpu":
+        from burstsr_cli.engine.burst.model.winograd import use_winograd
+
         use_winograd(network)

@@ -1,32 +1,27 @@
-"""3 x 3 convolution by Winograd's F(4 x 4, 3 x 3) (Lavin and Gray 2016), as plain matrix products.
+"""3 x 3 convolution by Winograd's F(4 x 4, 3 x 3) (Lavin and Gray 2016), as matrix products.
 
 It needs a quarter of the multiplications, which makes it twice as fast as the direct convolution on a
 CPU in float32. bfloat16 is too coarse for it, and cuDNN has its own.
 """
 
 import math
+from functools import partial
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-STEP, WINDOW = 4, 6
-TILES_AT_ONCE = 150  # keeps the transformed data in the cache
+from burstsr_cli.engine.burst.model.winograd_loops import from_points, to_points
+from burstsr_cli.engine.runtime.compiling import Loop
+from burstsr_cli.engine.runtime.devices import in_parts
+
+STEP, POINTS = 4, 36
+TILES_AT_ONCE = 96  # for each thread; keeps the transformed data in the cache
+SAMPLES_A_CHANNEL = 3  # a tile's transform, in the samples that `in_parts` counts in
 MIN_CHANNELS = 64  # below this the transforms cost more than they save
 
-# Toom-Cook at the points 0, 1, -1, 2, -2 and infinity: y = OUT [(KERNEL g) * (IN d)].
-IN = torch.tensor(
-    [
-        [4.0, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ]
-)
+# The weights at the points that `winograd_loops` takes the pixels to.
 KERNEL = torch.tensor([[6.0, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-OUT = torch.tensor([[1.0, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
 
 
 class WinogradConv(nn.Module):
@@ -34,26 +29,35 @@ class WinogradConv(nn.Module):
 
     def __init__(self, conv: nn.Conv2d):
         super().__init__()
-        taps = conv.weight.detach().permute(3, 2, 1, 0)  # (x, y, in, out)
+        taps = conv.weight.detach().permute(2, 3, 1, 0)  # (y, x, in, out)
         self.kernel = (torch.kron(KERNEL, KERNEL) @ taps.reshape(9, -1)).view(-1, *taps.shape[2:])
         self.offset = torch.zeros(conv.out_channels) if conv.bias is None else conv.bias.detach()
 
     def forward(self, x: Tensor) -> Tensor:
         batch, channels, h, w = x.shape
-        rows, columns = -(-h // STEP), -(-w // STEP)
-        x = F.pad(x.permute(0, 2, 3, 1), (0, 0, 1, STEP * columns - w + 1, 1, STEP * rows - h + 1))
-        strips = x.flatten(2).unfold(1, WINDOW, STEP).mT  # (B, rows, 6, padded width x channels)
-        result = x.new_empty(batch, rows, STEP, columns, STEP, len(self.offset))
-        band = math.ceil(rows / math.ceil(rows * columns / TILES_AT_ONCE))
-        for image, into in zip(strips, result):
-            for part, out in zip(image.split(band), into.split(band)):
-                x = (IN @ part).unflatten(2, (-1, channels)).unfold(2, WINDOW, STEP).permute(4, 1, 0, 2, 3)
-                x = torch.bmm((IN @ x.reshape(WINDOW, -1)).view(WINDOW**2, -1, channels), self.kernel)
-                x = OUT @ (OUT @ x.view(WINDOW, -1)).view(STEP, WINDOW, -1)
-                torch.add(
-                    x.view(STEP, STEP, len(out), columns, -1).permute(2, 1, 3, 0, 4), self.offset, out=out
-                )
-        return result.view(batch, STEP * rows, STEP * columns, -1)[:, :h, :w].permute(0, 3, 1, 2)
+        given = x.detach().float().permute(0, 2, 3, 1).contiguous().numpy()
+        result = torch.empty(batch, h, w, len(self.offset))
+        tiles = batch * math.ceil(h / STEP) * math.ceil(w / STEP)
+        bands = math.ceil(tiles / (TILES_AT_ONCE * torch.get_num_threads()))
+        slots = (
+            math.ceil(tiles / bands) | 1
+        )  # odd, or all 36 points of a tile could share a place in the cache
+        points, products = (torch.zeros(POINTS, slots, width) for width in (channels, len(self.offset)))
+        forth = partial(to_points, given, points.view(-1).numpy())
+        back = partial(from_points, products.view(-1).numpy(), self.offset.numpy(), result.numpy())
+
+        def transform(loop: Loop, origin: int) -> None:
+            def work(first: int, last: int) -> None:
+                loop(origin, *np.empty((2, POINTS * max(self.kernel.shape[1:])), np.float32), first, last)
+
+            count = min(slots, tiles - origin)
+            in_parts(work, count, count * channels * SAMPLES_A_CHANNEL)
+
+        for origin in range(0, tiles, slots):
+            transform(forth, origin)
+            torch.bmm(points, self.kernel, out=products)
+            transform(back, origin)
+        return result.permute(0, 3, 1, 2)
 
 
 def use_winograd(network: nn.Module) -> None:
