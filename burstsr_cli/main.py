@@ -14,6 +14,8 @@ import threading
 from types import FrameType
 
 INTERRUPTED = 130
+# Any import, as numpy and torch start up within one, and pydantic's compiled core.
+FRAGILE = ("importlib._bootstrap", "_frozen_importlib", "pydantic")
 RETRY_SECONDS = 0.02
 
 
@@ -24,8 +26,8 @@ def interrupt_soon() -> None:
 
 
 def interrupt(_signal: int, frame: FrameType | None) -> None:
-    """Raise KeyboardInterrupt, but not within an import: numpy and torch turn that into a crash."""
-    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+    """Raise KeyboardInterrupt, but not where a library would turn it into a crash."""
+    while frame and not str(frame.f_globals.get("__name__")).startswith(FRAGILE):
         frame = frame.f_back
     if frame is None:
         raise KeyboardInterrupt

@@ -4,7 +4,7 @@ import json
 import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 import typer
@@ -97,7 +97,7 @@ def progress() -> Iterator[ProgressDisplay]:
     from rich import progress as rich
     from rich.console import Console
 
-    with rich.Progress(
+    bars = rich.Progress(
         rich.TextColumn("{task.description}", markup=False),
         rich.BarColumn(),
         rich.TaskProgressColumn(),
@@ -106,7 +106,8 @@ def progress() -> Iterator[ProgressDisplay]:
         disable=not sys.stderr.isatty(),
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
-    ) as bars:
+    )
+    with nullcontext() if bars.disable else bars:  # on leaving, rich 14.0 prints a line even if disabled
         display = ProgressDisplay(bars)
         yield display
     if display.failures:
