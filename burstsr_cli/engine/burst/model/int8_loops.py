@@ -165,8 +165,8 @@ def convolve_step(
 
     def write(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         def opened(kind: Any, value: ir.Value) -> Any:
-            if isinstance(kind, numba.types.BaseTuple):
-                return [opened(kind[n], builder.extract_value(value, n)) for n in range(len(kind))]
+            if hasattr(kind, "types"):  # a tuple
+                return list(map(opened, kind.types, cgutils.unpack_tuple(builder, value)))
             is_array = isinstance(kind, numba.types.Array)
             return context.make_array(kind)(context, builder, value) if is_array else value
 
