@@ -116,6 +116,10 @@ class SetJob(MergeJob[StoredBurst]):
             raise UsageError(
                 "DNG output, --crop, --wb and --soften are for camera RAW files, not for PNG bursts"
             )
+        if self.format in ("webp", "bmp"):
+            raise UsageError(
+                f"PNG bursts are written as challenge, PNG, TIFF or JPEG files, not as {self.format}"
+            )
         todo = pending(self.share, self.claim, self.reporter, as_one_set=True)
         size = GPU_BATCH if self.merger.device.type != "cpu" and self.track == "challenge" else 1
         batches = [todo[start : start + size] for start in range(0, len(todo), size)]
