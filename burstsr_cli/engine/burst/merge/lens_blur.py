@@ -20,7 +20,7 @@ FEWEST_EDGES = 300  # for that percentile to be steady
 CONTRAST, OVER_NOISE = 1.5, 20  # of an edge: its sides' ratio, and its height over the noise
 PLATEAU = 0.25  # of that height: the most that the light changes in the next step on either side
 MOST_ROWS = 1500  # that are measured, for each phase of the pattern
-STEPS = 8  # of Richardson and Lucy's method: more draw halos
+STEPS = 12  # of Richardson and Lucy's method: more draw halos
 DEEPEST = 0.75  # of the darkest pixel nearby, so that an edge that was sharp already gets no dark line
 PEDESTAL = 0.01  # of the frame's mean: added, so that the noise round black is left alone
 SAFELY_UNCLIPPED = 0.9  # of white
@@ -78,7 +78,7 @@ def deconvolved(light: np.ndarray, sigma: float) -> np.ndarray:
 def undo_lens_blur(image: np.ndarray, frame: Frame, blur: float, scale: int, ceiling: float) -> None:
     """In place, in a merge (H, W, 3) on this `frame`. Colours keep their ratios, and what clips is left."""
     pedestal = PEDESTAL * max(float(frame.visible[::7, ::7].float().mean()), 1e-4)
-    light = cv2.transform(image, np.float32([[0.25, 0.5, 0.25]]))
+    light = cv2.transform(image, np.array([[0.25, 0.5, 0.25]]))
     light = np.add(light.clip(0, out=light), pedestal, out=light)
     side, margin = TILE * scale, MARGIN * scale
 
