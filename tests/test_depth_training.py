@@ -118,7 +118,7 @@ def test_training_lowers_the_error(cli, pairs):
 def test_the_bundled_model_follows_the_shipped_recipe_and_can_be_tuned(cli, pairs):
     assert load_denoiser().plan == load_recipe("depth").model
     cli("train", "depth", "--init", "depth-experts", "--data", pairs, "--out", pairs / "run", *QUICK)
-    assert not load_denoiser(pairs / "run").log_gains.equal(load_denoiser().log_gains)
+    assert not load_denoiser(pairs / "run/last.safetensors").log_gains.equal(load_denoiser().log_gains)
 
 
 def test_a_run_with_no_word_of_blotches_opens_and_resumes(cli, pairs):
