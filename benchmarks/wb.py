@@ -48,13 +48,13 @@ def cases(folder):
     sizes = {"2.4 MP": (1800, 1350), "24 MP": (5700, 4270)}
     for text, size in sizes.items():
         raw = write_raw(folder / f"wb-{size[0]}.dng", *size)
-        yield "wb", f"{text} RAW", ["wb", raw, "--out", folder / "balanced", "--overwrite"]
+        yield "wb, RAW", text, ["wb", raw, "--out", folder / "balanced", "--overwrite"]
     for text, size in sizes.items():
         jpeg = folder / f"wb-{size[0]}.jpg"
         cv2.imwrite(
             str(jpeg), cv2.resize(photos()[0][..., ::-1] * np.float32([0.6, 0.8, 1]), size).astype(np.uint8)
         )
-        yield "wb", f"{text} JPEG", ["wb", jpeg, "--out", folder / "balanced", "--overwrite"]
+        yield "wb, JPEG", text, ["wb", jpeg, "--out", folder / "balanced", "--overwrite"]
     for text, size in sizes.items():
         yield "balance()", text, partial(balance, scene(*size))
 

@@ -71,6 +71,15 @@ def test_originals_in_an_input_folder_are_never_replaced(cli, tmp_path, command,
         assert (out / "a.png").read_bytes() == original and (out / "b.png").exists()
 
 
+def test_wb_in_a_jpeg_s_own_folder_writes_a_png_once(cli, tmp_path):
+    cv2.imwrite(str(tmp_path / "a.JPG"), np.full((24, 24, 3), (90, 120, 150), np.uint8))
+    before = contents(tmp_path)["a.JPG"]
+    for more in ((), (), ("--overwrite",)):
+        cli(*COMMANDS["wb"](tmp_path), "-o", tmp_path, *more)
+        assert set(contents(tmp_path)) == {"a.JPG", "a.png"}
+    assert contents(tmp_path)["a.JPG"] == before
+
+
 def test_wb_does_not_read_its_own_results(cli, tmp_path):
     folder = tmp_path / "p"
     picture(folder / "a.tif")

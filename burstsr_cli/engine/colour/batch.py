@@ -139,6 +139,8 @@ def balance_files(
             return found
 
         target = destination.target(names[path] + (settings.suffix or result_suffix(path, photo)))
+        if not (settings.suffix or destination.is_file) and target.resolve() == path.resolve():
+            target = target.with_suffix(".png")  # beside its source, whose own name it cannot have
         targets = [target, target.with_suffix(".confidence.png")] if settings.confidence else [target]
         levels = f"levels {label.black} {label.white}" if label else ""
         if outputs.wanted(targets, [path], [*method.files(photo.developed), *mask_files, levels]):
