@@ -23,9 +23,14 @@ class Packing(NamedTuple):
 
     def over(self, box: Box) -> "Packing":
         """One period, repeated over `box`."""
-        rows = torch.arange(box.top, box.bottom)[:, None] % len(self.own)
-        columns = torch.arange(box.left, box.right) % len(self.own)
-        return Packing(self.offsets[:, rows, columns], self.own[rows, columns])
+        whole = whole_periods(box, len(self.own))
+        counts, part = (whole.height // len(self.own), whole.width // len(self.own)), box.slices(origin=whole)
+        return Packing(self.offsets.tile(counts)[:, *part], self.own.tile(counts)[part])
+
+
+def whole_periods(box: Box, period: int) -> Box:
+    """The least such box that holds `box`."""
+    return Box(*(edge - edge % period for edge in box[:2]), *(edge + -edge % period for edge in box[2:]))
 
 
 def packing_of(pattern: np.ndarray) -> Packing:
@@ -55,10 +60,12 @@ def as_bayer(mosaic: Tensor, pattern: np.ndarray, box: Box) -> Tensor:
     """The part `box` of a `mosaic` (H, W), as if the whole were RGGB. A Bayer `pattern` must be that."""
     if (period := len(pattern)) == 2:
         return mosaic[box.slices()]
-    across, down = packing_of(pattern).over(box).offsets
-    rows, columns = (
-        torch.arange(box.top, box.bottom)[:, None] + down,
-        torch.arange(box.left, box.right) + across,
-    )
-    height, width = mosaic.shape  # where these cut a period short, the period before stands in
-    return mosaic[rows - period * (rows >= height), columns - period * (columns >= width)]
+    whole, (height, width) = whole_periods(box, period), mosaic.shape
+    rows, columns = np.arange(whole.top, whole.bottom), np.arange(whole.left, whole.right)
+    # Where the mosaic cuts a period short, the period before stands in.
+    rows, columns = rows - period * (rows >= height), columns - period * (columns >= width)
+    samples = mosaic.numpy()[rows, columns.min() : columns.max() + 1].take(columns - columns.min(), 1)
+    packed, (across, down) = np.empty_like(samples), packing_of(pattern).offsets.numpy()
+    for y, x in np.ndindex(period, period):
+        packed[y::period, x::period] = samples[y + down[y, x] :: period, x + across[y, x] :: period]
+    return torch.from_numpy(packed[box.slices(origin=whole)])
