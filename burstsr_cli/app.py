@@ -36,7 +36,7 @@ def burstsr(
         bool, typer.Option("--version", callback=show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Merge a burst of noisy RAW frames into one clean, sharper, larger picture.
+    """Merge a burst of noisy frames into one clean, sharper, larger picture.
 
     Start with `burstsr demo`, then `burstsr infer shots/ --out merged.dng`.
     """
