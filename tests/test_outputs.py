@@ -14,6 +14,7 @@ from skimage.data import astronaut
 
 from burstsr_cli.engine.formats.datasets.burst_sets import find_bursts
 from burstsr_cli.engine.storage import fingerprints, outputs
+from burstsr_cli.engine.storage.destination import Destination
 from burstsr_cli.engine.storage.ledger import Ledger
 from burstsr_cli.engine.storage.locks import folder_lock
 
@@ -69,6 +70,16 @@ def test_originals_in_an_input_folder_are_never_replaced(cli, tmp_path, command,
         run = cli(*COMMANDS[command](source), "-o", out, "--overwrite", code=1)
         assert run.err.count("never overwritten") == 1 and "not read" in run.err
         assert (out / "a.png").read_bytes() == original and (out / "b.png").exists()
+
+
+def test_a_folder_that_another_worker_is_making_is_not_taken_for_a_file(tmp_path):
+    class MadeMeanwhile(type(tmp_path)):
+        def is_dir(self):
+            answer = super().is_dir()
+            self.mkdir()
+            return answer
+
+    assert not Destination.of(MadeMeanwhile(tmp_path / "out"), {".png"}).is_file
 
 
 def test_wb_in_a_jpeg_s_own_folder_writes_a_png_once(cli, tmp_path):

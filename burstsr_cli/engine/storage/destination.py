@@ -35,13 +35,13 @@ class Destination:
     @classmethod
     def of(cls, out: Path, suffixes: Collection[str]) -> "Destination":
         """A file if `out` ends in one of the `suffixes` that the command writes, and is no folder already."""
-        suffix = out.suffix.lower()
-        if out.is_dir() or (isinstance(out, FolderName) and not out.exists()):
+        suffix, exists = out.suffix.lower(), out.exists()  # first: another worker may be making the folder
+        if out.is_dir() or (isinstance(out, FolderName) and not exists):
             return cls(out, is_file=False)
         if suffix in suffixes:
             return cls(out, is_file=True)
         kinds = ", ".join(sorted(suffixes))
-        if out.exists():
+        if exists:
             raise UsageError(f"--out {out} is a file, and not one of {kinds}; name such a file, or a folder")
         if FILE_ENDING.fullmatch(suffix):
             raise UsageError(f"--out {out}: name a folder, or a file that ends in one of {kinds}")
