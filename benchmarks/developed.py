@@ -18,8 +18,9 @@ from inputs import DATA
 from yardsticks import ROOT, python
 
 from burstsr_cli.engine import merge, synthesise
-from burstsr_cli.engine.formats.images import encode_rgb, read_rgb, to_float, to_integers
+from burstsr_cli.engine.formats.images import encode_rgb, read_rgb, to_float
 from burstsr_cli.engine.formats.listing import entries
+from burstsr_cli.engine.formats.pictures.reading import to_integers
 from burstsr_cli.engine.formats.pictures.srgb import linear_to_srgb
 from burstsr_cli.engine.formats.video import read_clip
 from burstsr_cli.engine.reports.pictures import side_by_side

@@ -16,10 +16,10 @@ from burstsr_cli.engine.colour.methods import Method
 from burstsr_cli.engine.formats.camera.pipeline import SRGB_TO_XYZ, develop
 from burstsr_cli.engine.formats.datasets.burst_sets import require_bursts
 from burstsr_cli.engine.formats.datasets.photos import find_photos
-from burstsr_cli.engine.formats.images import read_rgb, to_float, to_integers
+from burstsr_cli.engine.formats.images import read_rgb, to_float
 from burstsr_cli.engine.formats.linear import developed_photo
 from burstsr_cli.engine.formats.pictures.profiles import SRGB
-from burstsr_cli.engine.formats.pictures.reading import Picture
+from burstsr_cli.engine.formats.pictures.reading import Picture, to_integers
 from burstsr_cli.engine.formats.pictures.srgb import linear_to_srgb
 from burstsr_cli.engine.training.data.casts import TUNGSTEN, add_casts, trial_casts
 from burstsr_cli.engine.training.recipe_files import load_recipe

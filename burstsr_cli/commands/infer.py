@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from burstsr_cli import terminal
-from burstsr_cli.commands.options import Device, Overwrite, out_option
+from burstsr_cli.commands.options import Device, KeepLocation, Overwrite, out_option
 
 
 def parse_crop(text: str) -> tuple[int, int, int, int]:
@@ -100,9 +100,7 @@ def infer(
     quality: Annotated[
         int | None, typer.Option(min=1, max=100, metavar="Q", help="Of a JPEG. Default: 95.")
     ] = None,
-    location: Annotated[
-        bool, typer.Option("--keep-location", help="Copy the place of the shot (GPS) into the result.")
-    ] = False,
+    location: KeepLocation = False,
     keep_blur: Annotated[
         bool, typer.Option("--keep-blur", help="Do not sharpen a merge of RAW files for a soft lens.")
     ] = False,

@@ -14,6 +14,9 @@ Device = Annotated[
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing outputs.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Csv = Annotated[Path | None, typer.Option("--csv", help="Also write the results to this CSV file.")]
+KeepLocation = Annotated[
+    bool, typer.Option("--keep-location", help="Copy the place of the shot (GPS) into the result.")
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, help="The same seed gives the same files.")]
 Workers = Annotated[
     int | None, typer.Option(min=1, max=256, help="Items in work at once. Default: one a core.")

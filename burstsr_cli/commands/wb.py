@@ -55,9 +55,7 @@ def wb(
             help="Of the pictures in a folder. Default: their own, and png for RAW.",
         ),
     ] = None,
-    keep_location: Annotated[
-        bool, typer.Option("--keep-location", help="Copy the place of the shot (GPS) into the result.")
-    ] = False,
+    keep_location: options.KeepLocation = False,
     encoding: Annotated[
         Literal["auto", "linear", "srgb"],
         typer.Option(

@@ -32,9 +32,10 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or any(word in str(error).lower() for word in words)
 
 
-def some_of(names: Collection[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(list(names)[:NAMES_SHOWN]) + more
+def some_of(items: Collection[object], shown: int = NAMES_SHOWN) -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(items) - shown} more" if len(items) > shown else ""
+    return ", ".join(map(str, list(items)[:shown])) + more
 
 
 def describe(error: BaseException) -> str:

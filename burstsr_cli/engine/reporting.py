@@ -1,7 +1,6 @@
 """How long jobs tell their caller what is going on."""
 
 import logging
-from collections.abc import Sequence
 
 
 class Reporter:
@@ -49,11 +48,6 @@ class CountingFailures(Reporter):
     def fail(self, cause: Exception) -> None:
         self.failures += 1
         self.reporter.fail(cause)
-
-
-def some_of(items: Sequence[object]) -> str:
-    """The first item, and how many more there are."""
-    return f"{items[0]} and {len(items) - 1} more" if len(items) > 1 else str(items[0])
 
 
 QUIET = Reporter()

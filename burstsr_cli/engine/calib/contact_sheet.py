@@ -8,7 +8,8 @@ import numpy as np
 
 from burstsr_cli.engine.calib.records import Record
 from burstsr_cli.engine.calib.rendering import MAX_SIDE
-from burstsr_cli.engine.formats.images import read_rgb, to_float, to_integers
+from burstsr_cli.engine.formats.images import read_rgb, to_float
+from burstsr_cli.engine.formats.pictures.reading import to_integers
 from burstsr_cli.engine.reports.pictures import GAP, PAPER, side_by_side
 from burstsr_cli.engine.runtime.parallel import thread_map
 

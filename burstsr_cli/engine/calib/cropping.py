@@ -9,8 +9,9 @@ from burstsr_cli.engine.calib.contact_sheet import contact_sheet
 from burstsr_cli.engine.calib.planning import KIND, CropJob
 from burstsr_cli.engine.calib.rendering import crop
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats.images import encode_rgb, to_float, to_integers
+from burstsr_cli.engine.formats.images import encode_rgb, to_float
 from burstsr_cli.engine.formats.panoramas import HDR_SUFFIXES, panorama_width, read_panorama
+from burstsr_cli.engine.formats.pictures.reading import to_integers
 from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.runtime.memory import free_memory
 from burstsr_cli.engine.runtime.parallel import attempt, cores, thread_map

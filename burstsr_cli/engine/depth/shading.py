@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from burstsr_cli.engine.formats.depth import readings
-from burstsr_cli.engine.formats.images import to_integers
+from burstsr_cli.engine.formats.pictures.reading import to_integers
 from burstsr_cli.engine.reports.pictures import side_by_side
 
 FOCAL = 525  # pixels, for frames up to 640 across; the true value would only change the contrast

@@ -14,8 +14,8 @@ from burstsr_cli.engine.downloads.receipts import (
     names_in,
     read_receipt,
 )
-from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.reporting import Reporter, some_of
+from burstsr_cli.engine.errors import FileError, some_of
+from burstsr_cli.engine.reporting import Reporter
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,14 @@ class Exchange:
     def loss(self, same_place: bool) -> str | None:
         """What would be gone afterwards, beyond the old state of files that came from the `same_place`."""
         if self.outdated:
-            return f"--from lacks {some_of(self.outdated)}"
+            return f"--from lacks {some_of(self.outdated, shown=1)}"
         if edited := [name for name in self.differing if self.installed.get(name) != self.present[name]]:
-            return f"{some_of(edited)} changed since"
-        return f"--from has another {some_of(self.differing)}" if self.differing and not same_place else None
+            return f"{some_of(edited, shown=1)} changed since"
+        return (
+            f"--from has another {some_of(self.differing, shown=1)}"
+            if self.differing and not same_place
+            else None
+        )
 
     def check_room(self) -> None:
         """A file that the user added is never replaced, nor is anything written through their links."""
@@ -78,7 +82,7 @@ class Exchange:
             (work / "new" / name).replace(self.target / name)
         receipt.write(self.target)
         if kept:
-            reporter.note(f"kept in {self.target}, as burstsr did not put it there: {some_of(kept)}")
+            reporter.note(f"kept in {self.target}, as burstsr did not put it there: {some_of(kept, shown=1)}")
 
 
 def plan_exchange(entry: Entry, target: Path, new: Path, adding: bool) -> Exchange:

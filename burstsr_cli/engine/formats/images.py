@@ -40,11 +40,6 @@ def to_float(image: np.ndarray) -> np.ndarray:
     return np.divide(image, peak, dtype=np.float32)
 
 
-def to_integers(image: np.ndarray, bits: int = 8) -> np.ndarray:
-    """0..1, clipped and rounded to 8 or 16 bits."""
-    return (np.clip(image, 0, 1) * (2**bits - 1) + 0.5).astype(f"uint{bits}")
-
-
 def encode_image(image: np.ndarray, suffix: str, options: Sequence[int] = ()) -> bytes:
     """The file's bytes for pixels in OpenCV's channel order: the inverse of `read_image`."""
     if suffix.lower() in (".jpg", ".jpeg"):

@@ -8,8 +8,8 @@ import numpy as np
 import OpenEXR
 
 from burstsr_cli.engine.errors import FileError
-from burstsr_cli.engine.formats.images import read_rgb, to_integers
-from burstsr_cli.engine.formats.pictures.reading import PHOTO_SUFFIXES
+from burstsr_cli.engine.formats.images import read_rgb
+from burstsr_cli.engine.formats.pictures.reading import PHOTO_SUFFIXES, to_integers
 from burstsr_cli.engine.formats.pictures.srgb import linear_to_srgb
 
 HDR_SUFFIXES = frozenset({".hdr", ".exr"})

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from burstsr_cli.engine.errors import UsageError
-from burstsr_cli.engine.reporting import QUIET, Reporter, some_of
+from burstsr_cli.engine.errors import UsageError, some_of
+from burstsr_cli.engine.reporting import QUIET, Reporter
 from burstsr_cli.engine.storage.fingerprints import full_path
 from burstsr_cli.engine.storage.ledger import Ledger
 from burstsr_cli.engine.storage.origins import Origin, origins_of
@@ -93,5 +93,5 @@ def without_results(
             doubtful = in_out and out_is_inside and file.suffix.lower() not in signed
             (unknown if doubtful else kept).append(file)
     if kept and unknown:
-        reporter.note(f"not read, as the results go to {out}: {some_of(unknown)}")
+        reporter.note(f"not read, as the results go to {out}: {some_of(unknown, shown=1)}")
     return kept or files

@@ -60,7 +60,7 @@ def closing_line(source: Source, merged: Merged, result: Path) -> str:
     parts = [f"{merged.frames} of {source.shape[0]} frames, on {Path(merged.reference.name).name}"]
     if merged.bracket >= MIN_BRACKET:
         parts.append(f"a bracket of {math.log2(merged.bracket):.1f} EV")
-    if merged.fallback is not None and merged.frames > 1:
+    if merged.frames > 1:
         parts.append(f"{merged.fallback:.0%} from one frame alone")
     size = result.stat().st_size
     parts += [*merged.findings, f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{math.ceil(size / 1e3)} kB"]

@@ -9,10 +9,10 @@ from burstsr_cli.engine.burst.jobs.camera import Alignment, CameraJob
 from burstsr_cli.engine.burst.jobs.options import InferOptions
 from burstsr_cli.engine.burst.jobs.scenes import Parts, Scene, SceneSplitter, are_a_burst, part_frames
 from burstsr_cli.engine.burst.sources.source import CHALLENGE, Source
-from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.errors import FileError, some_of
 from burstsr_cli.engine.formats.camera.dng import MERGE_SOFTWARE
 from burstsr_cli.engine.formats.camera.exif import exif_tags, time_taken
-from burstsr_cli.engine.reporting import CountingFailures, Reporter, some_of
+from burstsr_cli.engine.reporting import CountingFailures, Reporter
 from burstsr_cli.engine.runtime.parallel import run_batch
 
 WHOLE: Parts = []  # the finding that a burst was merged as one, with no frame unreadable
@@ -52,7 +52,7 @@ class CardJob(CameraJob):
             return written
         scenes = self.splitter.split(scene, parts)
         found, *others = (part.source.files for part in scenes)
-        strays = some_of([file.name for files in others for file in files])
+        strays = some_of([file.name for files in others for file in files], shown=1)
         self.reporter.note(f"{strays} cannot be aligned with {found[0].name}, and will be merged apart")
         return self.merge_all(scenes)
 

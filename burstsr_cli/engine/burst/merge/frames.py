@@ -42,6 +42,10 @@ class Frame:
     def visible_pattern(self) -> np.ndarray:
         return np.roll(self.pattern, (-self.picture.top, -self.picture.left), (0, 1))
 
+    def level(self) -> float:
+        """The mean of some of its samples, at a stride that meets every colour of any pattern."""
+        return float(self.visible[::7, ::7].float().mean())
+
     def as_bayer(self, box: Box | None = None) -> Tensor:
         """A part of the mosaic, by default the visible one. It is RGGB where `box` has an even corner."""
         return as_bayer(self.mosaic, self.pattern, box or self.picture)

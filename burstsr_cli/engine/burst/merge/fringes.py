@@ -28,7 +28,7 @@ KNOTS = 16  # a side of a tile, between which the shifts are as good as straight
 def find_fringes(frames: Sequence[Frame], gains: Sequence[float]) -> Fringes | None:
     """Measured on those of the `frames` whose exposure is nearest to right."""
     reference = frames[0]
-    level = max(float(reference.visible[::7, ::7].float().mean()), 1e-6)
+    level = max(reference.level(), 1e-6)
     stops_off = [round(abs(math.log2(level / gain / MIDDLE_GREY))) for gain in gains]
     count = int(np.clip(MOST_PIXELS // reference.visible.numel(), 1, MOST_FRAMES))
     best = [frames[index] for index in np.argsort(stops_off, kind="stable")[:count]]

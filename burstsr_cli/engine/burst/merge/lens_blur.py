@@ -77,7 +77,7 @@ def deconvolved(light: np.ndarray, sigma: float) -> np.ndarray:
 
 def undo_lens_blur(image: np.ndarray, frame: Frame, blur: float, scale: int, ceiling: float) -> None:
     """In place, in a merge (H, W, 3) on this `frame`. Colours keep their ratios, and what clips is left."""
-    pedestal = PEDESTAL * max(float(frame.visible[::7, ::7].float().mean()), 1e-4)
+    pedestal = PEDESTAL * max(frame.level(), 1e-4)
     light = cv2.transform(image, np.array([[0.25, 0.5, 0.25]]))
     light = np.add(light.clip(0, out=light), pedestal, out=light)
     side, margin = TILE * scale, MARGIN * scale

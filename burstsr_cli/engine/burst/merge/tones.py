@@ -166,7 +166,7 @@ def even_bracket(frames: Sequence[Frame], chosen: Frame | None = None) -> None:
     A camera's curve falls on another part of the scene in each, so as they come no gain makes two alike.
     This comes before aligning, which it helps.
     """
-    levels = {frame: float(frame.visible[::7, ::7].float().mean()) for frame in frames}
+    levels = {frame: frame.level() for frame in frames}
     order = sorted(frames, key=levels.__getitem__)
     if not order or levels[order[-1]] <= DISTINCT_EXPOSURES * levels[order[0]]:
         return

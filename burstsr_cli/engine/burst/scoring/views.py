@@ -10,7 +10,7 @@ from burstsr_cli.engine.burst.scoring.metrics import inner
 from burstsr_cli.engine.burst.scoring.protocols import Comparison
 from burstsr_cli.engine.formats.camera.pipeline import Colour, auto_exposure, develop
 from burstsr_cli.engine.formats.datasets.burst_sets import StoredBurst
-from burstsr_cli.engine.formats.images import to_integers
+from burstsr_cli.engine.formats.pictures.reading import to_integers
 from burstsr_cli.engine.reports.cases import Case, Panel, telling_region
 
 ERROR_RANGE = 0.1  # of the error picture, as a share of the white that is shown

@@ -1,13 +1,12 @@
 """Bursts of developed pictures (JPEG, HEIC, PNG, TIFF, WebP, BMP) as frames."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 from burstsr_cli.engine.burst.merge.developed import FrameMaker
-from burstsr_cli.engine.burst.merge.frames import WORKING_BYTES, Frame
+from burstsr_cli.engine.burst.merge.frames import Frame
 from burstsr_cli.engine.burst.merge.tones import even_bracket
 from burstsr_cli.engine.burst.sources.picture_finishing import PictureFinisher, is_linear
 from burstsr_cli.engine.burst.sources.shots import ShotSource
@@ -17,8 +16,7 @@ from burstsr_cli.engine.formats.pictures.headers import read_header
 from burstsr_cli.engine.formats.pictures.reading import Picture, read_picture
 from burstsr_cli.engine.formats.pictures.writing import format_for
 from burstsr_cli.engine.reporting import Reporter
-from burstsr_cli.engine.runtime.devices import jobs_that_fit
-from burstsr_cli.engine.runtime.parallel import cores, run_batch
+from burstsr_cli.engine.runtime.parallel import run_batch
 from burstsr_cli.engine.storage.settings import Role
 
 
@@ -48,8 +46,7 @@ class PictureSource(ShotSource):
 
     def read(self, reporter: Reporter) -> dict[Frame, PictureFinisher]:
         maker, read = FrameMaker(), {}
-        workers = jobs_that_fit(cores(), WORKING_BYTES * math.prod(self.shape[1:]))
-        for shot, picture in run_batch("reading", read_stored, self.burst.shots, reporter, workers):
+        for shot, picture in run_batch("reading", read_stored, self.burst.shots, reporter, self.readers()):
             frame = maker.make(str(shot.path), picture.pixels, shot.light, is_linear(picture))
             read[frame] = PictureFinisher(
                 partial(read_stored, shot),

@@ -1,6 +1,5 @@
 """Bursts of camera RAW files as frames."""
 
-import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from burstsr_cli.engine.burst.merge.frames import WORKING_BYTES, Frame, make_frame
+from burstsr_cli.engine.burst.merge.frames import Frame, make_frame
 from burstsr_cli.engine.burst.sources.raw_finishing import RawFinisher
 from burstsr_cli.engine.burst.sources.shots import ShotSource
 from burstsr_cli.engine.errors import FileError
@@ -20,8 +19,7 @@ from burstsr_cli.engine.formats.camera.phases import find_pattern
 from burstsr_cli.engine.formats.camera.raw import read_raw
 from burstsr_cli.engine.formats.camera.tags import CFA_PATTERN, count_frames, read_dng_tags
 from burstsr_cli.engine.reporting import Reporter
-from burstsr_cli.engine.runtime.devices import jobs_that_fit
-from burstsr_cli.engine.runtime.parallel import cores, run_batch
+from burstsr_cli.engine.runtime.parallel import run_batch
 from burstsr_cli.engine.storage.settings import Role
 
 FULL_COLOUR_SUFFIXES = ".arq", ".x3f"
@@ -97,10 +95,7 @@ class RawSource(ShotSource):
         return len(self.exposures), *self.burst.shots[0].size
 
     def read(self, reporter: Reporter) -> dict[Frame, RawFinisher]:
-        former, workers = (
-            self.demosaicking[1],
-            jobs_that_fit(cores(), WORKING_BYTES * math.prod(self.shape[1:])),
-        )
+        former, workers = self.demosaicking[1], self.readers()
         batch = run_batch("reading", lambda one: read_frame(one, former), self.exposures, reporter, workers)
         read = dict(pair for _, pair in batch)
         blanks = [finisher.sensor.blank_rows for finisher in read.values()]

@@ -35,8 +35,8 @@ class Merged:
     used: Sequence[Frame]  # the reference first
     gains: Sequence[float]  # that bring each of them to the reference's scale
     region: Box  # of the reference's mosaic
-    ceiling: float = 1  # where `image` clips: above 1 if shorter frames than the reference went in
-    fallback: float | None = None  # the share of the picture that comes from the reference alone
+    ceiling: float  # where `image` clips: above 1 if shorter frames than the reference went in
+    fallback: float  # the share of the picture that comes from the reference alone
     findings: list[str] = field(default_factory=list)  # for the closing line; a finisher adds its own
 
     @property

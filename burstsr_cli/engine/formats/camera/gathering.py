@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from burstsr_cli.engine.errors import FileError
+from burstsr_cli.engine.errors import FileError, some_of
 from burstsr_cli.engine.formats.camera.raw import RAW_SUFFIXES
 from burstsr_cli.engine.formats.images import PREVIEW_ENDING
 from burstsr_cli.engine.formats.listing import name_order, walk
 from burstsr_cli.engine.formats.pictures.reading import PHOTO_SUFFIXES
 from burstsr_cli.engine.formats.video import VIDEO_SUFFIXES
-from burstsr_cli.engine.reporting import Reporter, some_of
+from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.storage.destination import without_results
 
 SIDECAR_SUFFIXES = frozenset({".xmp", ".pp3", ".dop", ".aae", ".thm", ".txt", ".json", ".xml", ".db", ".ini"})
@@ -63,7 +63,7 @@ def note_passed_over(files: Sequence[Path], why: str, reporter: Reporter) -> Non
     for file in files:
         folders[file.parent].append(file.name)
     for folder, names in folders.items():
-        reporter.note(f"{folder}: passed over {some_of(names)}, as {why}")
+        reporter.note(f"{folder}: passed over {some_of(names, shown=1)}, as {why}")
 
 
 def nothing_to_merge(path: Path, files: Sequence[Path]) -> FileError:

@@ -8,12 +8,13 @@ from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
+from burstsr_cli.engine.errors import some_of
 from burstsr_cli.engine.formats.camera.dng import MERGE_SOFTWARE
 from burstsr_cli.engine.formats.camera.exif import Shot, read_picture_shot, read_shot
 from burstsr_cli.engine.formats.camera.gathering import note_passed_over, shot_name
 from burstsr_cli.engine.formats.listing import distinct_names, name_order
 from burstsr_cli.engine.formats.pictures.reading import PHOTO_SUFFIXES
-from burstsr_cli.engine.reporting import Reporter, some_of
+from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.runtime.parallel import run_batch
 from burstsr_cli.engine.storage.fingerprints import full_path
 
@@ -128,8 +129,8 @@ def note_single(bursts: Sequence[CameraBurst], gap: float, reporter: Reporter) -
     single = [burst.frames[0].name for burst in bursts if len(burst.shots) == 1 and burst.shots[0].developed]
     if single:
         reporter.note(
-            f"{some_of(single)}: not a burst, as no other picture of that camera and size lies within "
-            f"{gap:g} s (--gap); a single picture is only cleaned and enlarged"
+            f"{some_of(single, shown=1)}: not a burst, as no other picture of that camera and size lies "
+            f"within {gap:g} s (--gap); a single picture is only cleaned and enlarged"
         )
 
 

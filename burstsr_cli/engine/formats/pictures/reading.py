@@ -101,10 +101,15 @@ def read_picture(path: Path, max_pixels: int = MAX_PIXELS, as_stored: bool = Fal
     return picture
 
 
+def to_integers(image: np.ndarray, bits: int = 8) -> np.ndarray:
+    """0..1, clipped and rounded to 8 or 16 bits."""
+    return (np.clip(image, 0, 1) * (2**bits - 1) + 0.5).astype(f"uint{bits}")
+
+
 def to_depth(pixels: np.ndarray, bits: int) -> np.ndarray:
     """As uint8 or uint16, rounded. Floats run from 0 to 1."""
     if pixels.dtype == f"uint{bits}":
         return pixels
     if pixels.dtype.kind == "f":
-        return (np.clip(pixels, 0, 1) * (2**bits - 1) + 0.5).astype(f"uint{bits}")
+        return to_integers(pixels, bits)
     return pixels * np.uint16(257) if bits == 16 else cv2.convertScaleAbs(pixels, alpha=1 / 257)

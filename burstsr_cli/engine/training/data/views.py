@@ -10,7 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from burstsr_cli.engine.burst.synthesis.camera import rotation
-from burstsr_cli.engine.formats.images import read_rgb, to_float, to_integers
+from burstsr_cli.engine.formats.images import read_rgb, to_float
+from burstsr_cli.engine.formats.pictures.reading import to_integers
 from burstsr_cli.engine.runtime.random import Dice
 
 PATCH = 768  # the side of what is kept of a large photo

@@ -24,7 +24,8 @@ from burstsr_cli.engine.colour.voting import voters
 from burstsr_cli.engine.errors import FileError, UsageError, describe
 from burstsr_cli.engine.formats.camera.pipeline import Colour, develop
 from burstsr_cli.engine.formats.datasets.illuminant_sets import FOLDS, Labelled, read_labels
-from burstsr_cli.engine.formats.images import encode_rgb, to_integers
+from burstsr_cli.engine.formats.images import encode_rgb
+from burstsr_cli.engine.formats.pictures.reading import to_integers
 from burstsr_cli.engine.formats.tables import encode_table
 from burstsr_cli.engine.formats.weights import read_weights
 from burstsr_cli.engine.reports.pictures import side_by_side
@@ -70,6 +71,12 @@ def with_folds(labels: Sequence[Labelled]) -> list[Labelled]:
         return given
     by_camera = sorted(shuffled(labels), key=lambda label: label.camera)
     return [replace(label, fold=index % FOLDS) for index, label in enumerate(by_camera)]
+
+
+def from_cameras(labels: Sequence[Labelled], cameras: str) -> list[Labelled]:
+    if not (chosen := [label for label in labels if label.is_from(cameras)]):
+        raise UsageError(f"no camera fits '{cameras}'; --set \"cameras='*'\" takes them all")
+    return chosen
 
 
 def split(labels: Sequence[Labelled], recipe: WbRecipe) -> tuple[list[Labelled], ...]:
@@ -137,8 +144,7 @@ class WbTask(Task):
         labels = [label for path in self.setup.data for label in read_labels(path)]
         if len({label.name for label in labels}) < len(labels):
             raise UsageError("two of the data sets have a photo of the same name")
-        if not (chosen := [label for label in labels if label.is_from(self.recipe.cameras)]):
-            raise UsageError(f"no camera fits '{self.recipe.cameras}'; --set \"cameras='*'\" takes them all")
+        chosen = from_cameras(labels, self.recipe.cameras)
         if missing := [label.name for label in chosen if label.file is None]:
             self.setup.reporter.note(
                 f"left out: {len(missing)} labels without a photo, such as '{missing[0]}'"

@@ -26,6 +26,7 @@ from burstsr_cli.engine.storage.settings import find_dataset
 from burstsr_cli.engine.training.data.casts import cast_patches, is_strong, trial_casts
 from burstsr_cli.engine.training.recipe import Recipe
 from burstsr_cli.engine.training.task import Batch, Setup, Task
+from burstsr_cli.engine.training.tasks.wb import from_cameras
 
 KEPT_SIDE = 192  # px of each photo's short side, to crop from
 # A slight cast's error counts squared, in units of this many degrees. Unsquared, "no cast" would always win.
@@ -105,8 +106,7 @@ class DevelopedWbTask(Task):
         if self.recipe.labelled == "none":
             return []
         labels = read_labels(find_dataset(self.recipe.labelled))
-        if not (chosen := [label for label in labels if label.is_from(self.recipe.cameras)]):
-            raise UsageError(f"no camera fits '{self.recipe.cameras}'; --set \"cameras='*'\" takes them all")
+        chosen = from_cameras(labels, self.recipe.cameras)
         return sorted(chosen, key=lambda label: str(label.file))
 
     def read(self, items: Sequence[Path | Labelled]) -> dict[str, np.ndarray]:
