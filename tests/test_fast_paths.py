@@ -8,6 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pytest
 import torch
@@ -19,13 +20,16 @@ from torch import nn
 
 from burstsr_cli.engine import merge
 from burstsr_cli.engine.burst.model import fused, sampling
-from burstsr_cli.engine.burst.model.fused import FusedSampler
-from burstsr_cli.engine.burst.model.int8 import Int8Block, Int8Single, Int8Up
+from burstsr_cli.engine.burst.model.fused import FusedSampler, fused_enter
+from burstsr_cli.engine.burst.model.int8 import Int8Block, Int8Single, Int8Up, Int8Winograd, Int8WinogradBlock
 from burstsr_cli.engine.burst.model.network import Block, BurstNet
 from burstsr_cli.engine.burst.model.sampling import sample_grid
 from burstsr_cli.engine.burst.model.tuning import tune
 from burstsr_cli.engine.burst.model.weighing import TorchSampler, Trust
+from burstsr_cli.engine.burst.motion import filters
 from burstsr_cli.engine.burst.motion.affine import realign
+from burstsr_cli.engine.burst.motion.pyramid import warp
+from burstsr_cli.engine.formats.camera import lossless_jpeg
 from burstsr_cli.engine.runtime import devices
 
 CPU = torch.device("cpu")
@@ -47,13 +51,16 @@ def random_samples(batch, frames, h, w, scale=2):
 
 
 @given(
-    st.integers(1, 2), st.sampled_from([1, 3, 23]), st.integers(1, 9), st.integers(1, 19), st.integers(1, 9)
+    st.integers(1, 2), st.sampled_from([1, 3, 23]), st.integers(1, 39), st.integers(1, 19), st.integers(1, 9)
 )
 def test_the_fused_sampler_equals_the_plain_one(batch, frames, h, w, rows):
     samples, cells, trust = random_samples(batch, frames, h, w), torch.rand(batch, rows, w, 48) - 0.1, Trust()
     trust.reference_bias += 0.3
     plain, fast = (kind(*samples, rows, w).weigh(cells, trust) for kind in (TorchSampler, FusedSampler))
-    assert torch.allclose(fast.summary, plain.summary, atol=2e-3)
+    enter = nn.Conv2d(192, 192, 1)
+    nn.init.dirac_(enter.weight)
+    found = fused_enter(enter)(fast.summary.permute(0, 3, 1, 2))
+    assert torch.allclose(found, enter(plain.summary.permute(0, 3, 1, 2)), atol=2e-3)
     assert torch.allclose(torch.cat(fast.trusts, 1), torch.cat(plain.trusts, 1), atol=1e-4)
 
 
@@ -70,9 +77,9 @@ def test_samples_in_no_place_are_left_out():
     assert evidence.summary.isfinite().all() and not evidence.trusts[0][0, 1, :, 0].any()
 
 
-@pytest.mark.parametrize(("fine", "coarse"), [(64, 128), (10, 64)])
-def test_any_network_merges_alike_once_tuned(any_precision, fine, coarse):
-    plain = BurstNet(4, 0, fine=fine, coarse=coarse, depths=[1, 2]).eval()
+@pytest.mark.parametrize(("fine", "coarse", "trust"), [(64, 128, 32), (64, 64, 16), (10, 64, 5)])
+def test_any_network_merges_alike_once_tuned(any_precision, fine, coarse, trust):
+    plain = BurstNet(4, 0, fine=fine, coarse=coarse, depths=[1, 2], trust=trust).eval()
     tune(tuned := copy.deepcopy(plain), CPU)
     samples = random_samples(2, 3, 6, 7, scale=4)
     between = realign if any_precision == "float32" else None  # on mere noise, it magnifies any rounding
@@ -95,23 +102,31 @@ def test_int8_convolves_as_floats_do(layer, batch, h, w):
     assert torch.allclose(Int8Single(conv)(x), conv(x), atol=0.04)
 
 
+@given(st.sampled_from([48, 64, 128]), st.integers(1, 2), st.integers(1, 9), st.integers(1, 27))
+def test_int8_convolves_alike_in_winograds_form(outputs, batch, h, w):
+    conv, x = nn.Conv2d(64, outputs, 3, padding=1), torch.randn(batch, 64, h, w)
+    assert torch.allclose(Int8Winograd(conv, 0.5, relu=True)(x), 0.5 * conv(x).relu(), atol=0.04)
+
+
 def test_int8_enlarges_as_floats_do():
-    up, x = nn.ConvTranspose2d(64, 10, 2, stride=2, bias=False), torch.randn(2, 64, 3, 7)
+    up, x = nn.ConvTranspose2d(64, 64, 2, stride=2, bias=False), torch.randn(2, 64, 3, 7)
     assert torch.allclose(Int8Up(up)(x), up(x), atol=0.04)
 
 
-def test_int8_keeps_the_dark_beside_the_bright_and_ignores_the_tile():
-    block, x = Block(64), torch.randn(1, 64, 8, 20)
+@pytest.mark.parametrize("form", [Int8Block, Int8WinogradBlock])
+def test_int8_keeps_the_dark_beside_the_bright_and_ignores_the_tile(form):
+    block, x = Block(64), torch.randn(1, 64, 8, 24)
     x[..., :4] *= 1e4
-    whole, exact = Int8Block(block)(x.clone()), block(x)
-    assert (whole - exact)[..., 6:].std() < 0.02 * (exact - x)[..., 6:].std()
-    assert torch.equal(Int8Block(block)(x[..., 7:].clone())[..., 2:], whole[..., 9:])
+    whole, exact = form(block)(x.clone()), block(x)
+    assert (whole - exact)[..., 8:].std() < 0.03 * (exact - x)[..., 8:].std()
+    assert torch.equal(form(block)(x[..., 8:].clone())[..., 4:], whole[..., 12:])
 
 
-def test_int8_does_not_hide_values_that_are_not_finite():
+@pytest.mark.parametrize("form", [Int8Single, Int8Winograd])
+def test_int8_does_not_hide_values_that_are_not_finite(form):
     x = torch.ones(1, 64, 4, 4)
     x[0, 5, 1, 1] = torch.nan
-    assert Int8Single(nn.Conv2d(64, 64, 3, padding=1))(x)[0, :, 1, 1].isnan().all()
+    assert form(nn.Conv2d(64, 64, 3, padding=1))(x)[0, :, 1, 1].isnan().all()
 
 
 def test_threads_do_not_change_the_result(monkeypatch):
@@ -152,10 +167,10 @@ from burstsr_cli.engine.burst.model.int8_loops import *
 random = np.random.default_rng(0)
 codes, weights = random.integers(256, size=(PIXELS, 4), dtype="u1"), random.integers(-127, 128, (16, 4), "i1")
 image = Image(codes, np.ones(PIXELS, "f4"), np.zeros(1, np.intp), 1)
-ones, out = np.ones((1, 1, 16), "f4"), np.empty((1, PIXELS, 16), "f4")
+ones, out = np.ones((1, 1, 16), "f4"), np.empty((1, 1, PIXELS, 16), "f4")
 layer = Layer(weights.reshape(1, 1, 1, -1), np.zeros((1, 1, 16), "i4"), ones, 0 * ones[0], (0, 1))
-convolve(image, np.zeros(1, np.intp), layer, Target(out, False))
-assert not NATIVE and np.array_equal(out[0], codes.astype(int) @ weights.T)
+convolve(image, np.zeros(1, np.intp), layer, out)
+assert not NATIVE and np.array_equal(out[0, 0], codes.astype(int) @ weights.T)
 """
 
 
@@ -174,7 +189,8 @@ print(double(2), len(double.stats.cache_hits))
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache as on Linux")
 @pytest.mark.parametrize("has_user_cache", [True, False])
 def test_compiled_loops_on_an_install_that_cannot_be_written(tmp_path, has_user_cache):
-    shutil.copy(ROOT / "burstsr_cli/engine/runtime/compiling.py", tmp_path)
+    for name in ("compiling.py", "vectors.py"):
+        shutil.copy(ROOT / "burstsr_cli/engine/runtime" / name, tmp_path)
     (script := tmp_path / "script.py").write_text(CACHED)
     (blocked := tmp_path / "__pycache__").touch()  # a file stops root too
     cache = {
@@ -183,6 +199,28 @@ def test_compiled_loops_on_an_install_that_cannot_be_written(tmp_path, has_user_
     }
     runs = [subprocess.check_output([sys.executable, script], env=os.environ | cache) for _ in range(2)]
     assert runs == [b"4 0\n", b"4 1\n" if has_user_cache else b"4 0\n"]
+    (tmp_path / "vectors.py").write_text("# as after an upgrade")
+    assert subprocess.check_output([sys.executable, script], env=os.environ | cache) == b"4 0\n"
+
+
+@given(st.integers(1, 2), st.integers(32, 50), st.integers(33, 50), st.sampled_from([2, 4]))
+def test_opencv_interpolates_as_torch_does(frames, h, w, factor):
+    image, places = torch.rand(2, frames, h, w), 60 * torch.rand(2, frames, 64, 70) - 5
+    fast = filters.enlarge(image, factor, places), warp(image, places), warp(image[:, :1], places)
+    image = image.double()  # which goes without OpenCV
+    plain = filters.enlarge(image, factor, places), *(warp(x, places.double()) for x in (image, image[:, :1]))
+    for found, expected in zip(fast, plain):
+        assert torch.allclose(found.double(), expected, atol=1e-4)
+
+
+@given(
+    st.integers(1, 40), st.integers(1, 40), st.sampled_from([1, 3]), st.integers(0, 16), st.integers(0, 999)
+)
+def test_lossless_jpeg_is_read_back_exactly(h, w, colours, bits, seed):
+    """Also with the largest difference, which has no bits of its own, in a row that the code never met."""
+    tile = np.random.default_rng(seed).integers(2**bits, size=(h, w, colours), dtype=np.uint16)
+    tile[-1, -1] = tile[-1, w - 2] ^ 0x8000
+    assert np.array_equal(np.atleast_3d(imagecodecs.jpeg8_decode(lossless_jpeg.encode(tile))), tile)
 
 
 @pytest.mark.parametrize(

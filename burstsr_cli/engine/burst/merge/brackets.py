@@ -8,10 +8,10 @@ import math
 from collections.abc import Mapping, Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from burstsr_cli.engine.burst.merge.frames import CLIPPED, Frame
+from burstsr_cli.engine.burst.motion.pyramid import block_peaks, block_sums
 
 SPAN = 4.5  # times an anchor's light, either way: further off, a merge falls behind its longest frame alone
 LINK = 18  # between two anchors at most: their layers then meet, and they share tones to be aligned by
@@ -27,9 +27,9 @@ Lights = Mapping[Frame, float]
 
 def sorted_patches(frame: Frame) -> Tensor:
     """Their means, darkest first: as they are, and with each in which anything clips counted as white."""
-    mosaic = frame.visible[None].float()
-    clips = F.max_pool2d(mosaic, PATCH) >= CLIPPED
-    means = F.avg_pool2d(mosaic, PATCH)
+    height, width = (side - side % PATCH for side in frame.visible.shape)
+    mosaic = frame.visible[None, :height, :width].float()
+    clips, means = block_peaks(mosaic, PATCH) >= CLIPPED, block_sums(mosaic, PATCH) / PATCH**2
     return torch.cat([means, means.masked_fill(clips, 1)]).flatten(1).sort().values
 
 

@@ -1,15 +1,21 @@
 """The compiled loops of `FusedSampler`. Each does in one pass what takes torch dozens.
 
 Arrays are contiguous and float32, unless a docstring says otherwise. A cell has 4 x 4 pixels and 48 values.
+A canvas is (H, 3, W, 4): for each pixel of each colour, the four parts of `Evidence.summary` side by side.
+So a sample touches one vector in each of two rows, and a row of samples walks straight through memory.
 """
 
 import numpy as np
-from numpy import float32, int32, uint32
+from numpy import float32, int32, uint64
 
 from burstsr_cli.engine.runtime.compiling import called, compiled, inlined
+from burstsr_cli.engine.runtime.vectors import FLOAT, INDEX, INT, Code, Memory, Value, written
 
 Array = np.ndarray
 
+# Samples of a plane, which is flattened, that are taken together: whole vectors, enough to stream well from
+# memory, and few enough that the pixels which all frames meet there stay in the cache.
+RUN = 512
 ZERO, ONE = float32(0), float32(1)  # a plain 1.0 would turn a whole line into float64
 
 
@@ -33,32 +39,67 @@ def asinh(x: float32) -> float32:
     return size if x > ZERO else -size
 
 
+@written
+def paint_rows(code: Code, cells: Memory, canvas: Memory) -> None:
+    rows, columns, values = cells.shape
+    with code.loop(rows) as i, code.loop(columns) as j:
+        for colour, y in np.ndindex(3, 4):
+            pixels = (cells + (i * columns + j) * values + 16 * colour + 4 * y).load(4)
+            parts = pixels.picked(lane // 4 for lane in range(16)).to("bitcast", INT) & [-1, 0, 0, 0] * 4
+            (canvas + (((i * 4 + y) * 3 + colour) * columns + j) * 16).store(parts)
+
+
+@compiled
+def paint(cells: Array, canvas: Array) -> None:
+    """Fill a `canvas` with the image in `cells` (rows, columns, 48), and with no evidence yet."""
+    paint_rows((cells, canvas))
+
+
 @called
 def locate(xs: Array, ys: Array, plane: int, canvas: Array, corners: Array, shares: Array) -> None:
-    """`Taps` for a row of samples of one RGGB `plane`, on a `canvas` (rows, columns, values) in cells.
+    """`Taps` for a run of samples of one RGGB `plane`.
 
-    `corners` (4, w), uint32, takes the four pixels' indices in the flattened canvas. `shares` (3, w) takes
+    `corners` (RUN), int32, takes the first pixel's index in the flattened `canvas`. `shares` (3, RUN) takes
     the fractions in x and y, and 1 for samples within a pixel of the canvas.
     """
-    rows, columns, values = canvas.shape
-    right, bottom = float32(4 * columns - 1), float32(4 * rows - 1)
-    colour_start, row_values = 16 * ((plane + 1) >> 1), columns * values
+    height, _, width, _ = canvas.shape
+    right, bottom = float32(width - 1), float32(height - 1)
+    colour_start, row_values = int32(4 * width * ((plane + 1) >> 1)), int32(12 * width)
     for j in range(len(xs)):
         x, y = clamp(xs[j], right), clamp(ys[j], bottom)
         left, top = int32(clamp(x, right - ONE)), int32(clamp(y, bottom - ONE))
         shares[0, j], shares[1, j] = x - float32(left), y - float32(top)
         shares[2, j] = ONE if (abs(xs[j] - x) < ONE) & (abs(ys[j] - y) < ONE) else ZERO
-        first = colour_start + (top >> 2) * row_values + 4 * (top & 3) + (left >> 2) * values + (left & 3)
-        across = values - 3 if left & 3 == 3 else 1
-        down = row_values - 12 if top & 3 == 3 else 4
-        corners[0, j], corners[1, j] = uint32(first), uint32(first + across)
-        corners[2, j], corners[3, j] = uint32(first + down), uint32(first + down + across)
+        corners[j] = colour_start + top * row_values + 4 * left
+
+
+def rows_at(canvas: Memory, corners: Memory, j: Value) -> tuple[Memory, Memory]:
+    """Where the two pixels above sample `j` begin, and the two below it."""
+    above = canvas + (corners + j).load().to("sext", INDEX)
+    return above, above + canvas.shape[2] * 12
+
+
+@written
+def read_corners(code: Code, canvas: Memory, corners: Memory, count: Value, out: Memory) -> None:
+    """`out` (4, RUN) takes the image at the four pixels round each of `count` samples."""
+    with code.loop(count) as j:
+        above, below = rows_at(canvas, corners, j)
+        for k, pixel in enumerate([above, above + 4, below, below + 4]):
+            (out + RUN * k + j).store(pixel.load())
+
+
+@inlined
+def interpolated(near: Array, shares: Array, j: int) -> tuple[float32, float32, float32]:
+    """From what `read_corners` gave: the image at sample `j`, and its slopes in x and y."""
+    a, b, c, d = near[0, j], near[1, j], near[2, j], near[3, j]
+    fx, fy = shares[0, j], shares[1, j]
+    above, below = a + fx * (b - a), c + fx * (d - c)
+    return above + fy * (below - above), b - a + fy * (d - c - b + a), below - above
 
 
 @compiled
 def compare(
-    cells: Array,
-    flat_cells: Array,
+    canvas: Array,
     samples: Array,
     places: Array,
     usable: Array,
@@ -66,40 +107,51 @@ def compare(
     features: Array,
     corners: Array,
     shares: Array,
-    row: Array,
+    near: Array,
+    run: Array,
     first: int,
     last: int,
 ) -> None:
-    """Fill rows `first` to `last` of each frame's `residual` (N, 4, h, w) and `features` (N, h, w, 8).
+    """Fill samples `first` to `last` of each frame's `residual` (N, 4, h w), and their `features` (N, h w 8).
 
-    The features are those of `Trust.forward`. `corners`, `shares` and `row` (8, w) are scratch.
+    The features are those of `Trust.forward`. `corners`, `shares`, `near` and `run` (8, RUN) are scratch.
     """
-    count, _, _, w = samples.shape
-    for i in range(first, last):  # all frames' rows at one height meet the same cells, which stay in cache
-        for n in range(count):
+    for start in range(first, last, RUN):
+        end = min(start + RUN, last)
+        for n in range(len(samples)):
             for p in range(4):
-                locate(places[n, 0, p, i], places[n, 1, p, i], p, cells, corners, shares)
-                for j in range(w):
-                    a, b = flat_cells[corners[0, j]], flat_cells[corners[1, j]]
-                    c, d = flat_cells[corners[2, j]], flat_cells[corners[3, j]]
-                    above, below = a + shares[0, j] * (b - a), c + shares[0, j] * (d - c)
-                    row[p, j] = above + shares[1, j] * (below - above)
-                for j in range(w):
-                    expected = row[p, j]
-                    counts = shares[2, j] if usable[n, p, i, j] > ZERO else ZERO
-                    miss = (samples[n, p, i, j] - expected) * counts
+                locate(places[n, 0, p, start:end], places[n, 1, p, start:end], p, canvas, corners, shares)
+                read_corners((canvas, corners, end - start, near))
+                given, weights, misses = samples[n, p, start:], usable[n, p, start:], residual[n, p, start:]
+                for j in range(end - start):
+                    expected = interpolated(near, shares, j)[0]
+                    counts = shares[2, j] * (ONE if weights[j] > ZERO else ZERO)
+                    misses[j] = miss = (given[j] - expected) * counts
                     level = np.sqrt(float32(4) * (expected if expected > ZERO else ZERO) + float32(0.008))
-                    residual[n, p, i, j] = miss
-                    row[p, j], row[4 + p, j] = asinh(float32(32) * miss / level), level
-            for j in range(w):
+                    run[p, j], run[4 + p, j] = asinh(float32(32) * miss / level), level
+            line = features[n, 8 * start :]
+            for j in range(end - start):
                 for k in range(8):
-                    features[n, i, j, k] = row[k, j]
+                    line[8 * j + k] = run[k, j]
+
+
+@written
+def add_run(code: Code, canvas: Memory, corners: Memory, shares: Memory, count: Value, run: Memory) -> None:
+    """Each sample's pull and trust, two rows of `run`, go to two pixels at once, with the spread."""
+    pull_bits, trust_lanes = [0, -1, 0x7FFFFFFF, 0] * 2, [0, 0, 0, 1] * 2  # the spread is the pull's size
+    left, right = [1] * 4 + [0] * 4, [0] * 4 + [1] * 4
+    with code.loop(count) as j:
+        pull, trust, fx, fy = ((row + j).load().repeated(8) for row in (run, run + RUN, shares, shares + RUN))
+        parts = (pull.to("bitcast", INT) & pull_bits).to("bitcast", FLOAT) + trust * trust_lanes
+        pair = parts * (fx * [b - a for a, b in zip(left, right)] + left)
+        above, below = rows_at(canvas, corners, j)
+        above.store(above.load(8) + pair - pair * fy)
+        below.store(below.load(8) + pair * fy)
 
 
 @compiled
 def splat(
-    sums: Array,
-    flat_sums: Array,
+    canvas: Array,
     residual: Array,
     places: Array,
     usable: Array,
@@ -107,58 +159,56 @@ def splat(
     trusts: Array,
     corners: Array,
     shares: Array,
+    run: Array,
     first: int,
     last: int,
 ) -> None:
-    """Add planes `first` to `last` to the pull, spread and cover in `sums` (rows, columns, 4 x 48).
+    """Add planes `first` to `last` to the pull, spread and cover in `canvas`.
 
-    `halves` (N, h, w, 4) is half of what `Trust` gave, and `trusts` (N, 4, h, w) takes the final weights.
+    `halves` (N, h w 4) is half of what `Trust` gave, and `trusts` (N, 4, h w) takes the final weights.
     """
-    count, _, h, w = residual.shape
-    for i in range(h):
+    count, _, samples = residual.shape
+    for start in range(0, samples, RUN):
+        end = min(start + RUN, samples)
         for p in range(first, last):
             for n in range(count):
-                locate(places[n, 0, p, i], places[n, 1, p, i], p, sums, corners, shares)
-                for j in range(w):
-                    trust = float32(2) * halves[n, i, j, p] * usable[n, p, i, j] * shares[2, j]
-                    trusts[n, p, i, j] = trust
-                    pull, fx, fy = trust * residual[n, p, i, j], shares[0, j], shares[1, j]
-                    for k in range(4):
-                        share = (fx if k & 1 else ONE - fx) * (fy if k & 2 else ONE - fy)
-                        at = corners[k, j]
-                        flat_sums[at + uint32(48)] += share * pull
-                        flat_sums[at + uint32(96)] += share * abs(pull)
-                        flat_sums[at + uint32(144)] += share * trust
+                locate(places[n, 0, p, start:end], places[n, 1, p, start:end], p, canvas, corners, shares)
+                judged, weights = halves[n, 4 * start + p :], usable[n, p, start:]
+                misses, final = residual[n, p, start:], trusts[n, p, start:]
+                for j in range(end - start):
+                    final[j] = trust = float32(2) * judged[4 * j] * weights[j] * shares[2, j]
+                    run[0, j], run[1, j] = trust * misses[j], trust
+                add_run((canvas, corners, shares, end - start, run))
+
+
+@written
+def summarise_pixels(code: Code, canvas: Memory, prior: Value, gain: Value) -> None:
+    with code.loop(canvas.shape[0], 16) as start:
+        parts = (canvas + start).load(16)
+        per_cover = 1 / (parts.picked(lane | 3 for lane in range(16)) + prior.repeated(16))
+        gains = gain.repeated(16) * ([0, 1, 1, 0] * 4) + [0, 0, 0, 1] * 4
+        (canvas + start).store(parts * (per_cover * gains + [4, 0, 0, 0] * 4))
 
 
 @compiled
-def summarise(cells: Array, sums: Array, prior: float32, gain: float32, first: int, last: int) -> None:
-    """Turn rows `first` to `last` of `sums` into `Evidence.summary`, in place."""
-    for i in range(first, last):
-        for j in range(cells.shape[1]):
-            for k in range(48):
-                per_cover = ONE / (sums[i, j, 144 + k] + prior)
-                sums[i, j, k] = float32(4) * cells[i, j, k]
-                sums[i, j, 48 + k] *= gain * per_cover
-                sums[i, j, 96 + k] *= gain * per_cover
-                sums[i, j, 144 + k] *= per_cover
+def summarise(canvas: Array, prior: float32, gain: float32) -> None:
+    """Turn the image and the sums in a flattened `canvas` into those of `Evidence.summary`, in place."""
+    summarise_pixels((canvas, prior, gain))
 
 
 @compiled
 def read_with_slopes(
-    cells: Array, flat_cells: Array, places: Array, out: Array, corners: Array, shares: Array
+    canvas: Array, places: Array, out: Array, corners: Array, shares: Array, near: Array
 ) -> None:
-    """Fill `out` (4, N, 4, h, w) with the canvas at `places`, its slopes in x and y, and `Taps.inside`."""
-    _, count, _, h, w = out.shape
-    for i in range(h):
+    """Fill `out` (4, N, 4, h w) with the image at `places`, its slopes in x and y, and `Taps.inside`."""
+    _, count, _, samples = out.shape
+    for start in range(0, samples, RUN):
+        end = min(start + RUN, samples)
         for n in range(count):
             for p in range(4):
-                locate(places[n, 0, p, i], places[n, 1, p, i], p, cells, corners, shares)
-                for j in range(w):
-                    a, b = flat_cells[corners[0, j]], flat_cells[corners[1, j]]
-                    c, d = flat_cells[corners[2, j]], flat_cells[corners[3, j]]
-                    fx, fy = shares[0, j], shares[1, j]
-                    above, below = a + fx * (b - a), c + fx * (d - c)
-                    out[0, n, p, i, j] = above + fy * (below - above)
-                    out[1, n, p, i, j] = b - a + fy * (d - c - b + a)
-                    out[2, n, p, i, j], out[3, n, p, i, j] = below - above, shares[2, j]
+                locate(places[n, 0, p, start:end], places[n, 1, p, start:end], p, canvas, corners, shares)
+                read_corners((canvas, corners, end - start, near))
+                for j in range(end - start):
+                    at = uint64(start + j)
+                    out[0, n, p, at], out[1, n, p, at], out[2, n, p, at] = interpolated(near, shares, j)
+                    out[3, n, p, at] = shares[2, j]

@@ -13,7 +13,6 @@ from burstsr_cli.engine.burst.model.weighing import (
     Sampler,
     TorchSampler,
     Trust,
-    asinh,
 )
 
 MAX_WIDTH, MAX_BLOCKS = 1024, 64
@@ -34,9 +33,9 @@ class Block(nn.Module):
 
 
 class Stage(nn.Module):
-    def __init__(self, fine: int, coarse: int, depth: int):
+    def __init__(self, fine: int, coarse: int, depth: int, trust: int):
         super().__init__()
-        self.trust = Trust()
+        self.trust = Trust(trust)
         self.enter = nn.Conv2d(4 * CELL_VALUES, fine, 1)
         self.before = nn.Sequential(*(Block(fine) for _ in range(depth // 2)))
         self.down = nn.Conv2d(fine, coarse, 2, stride=2, bias=False)
@@ -67,22 +66,28 @@ class BurstNet(nn.Module):
         fine: int = 128,
         coarse: int = 192,
         depths: Sequence[int] = (1, 2, 3),
+        trust: int = 32,
     ):
         super().__init__()
         if (
             scale not in (2, 4)
-            or max(fine, coarse) > MAX_WIDTH
+            or max(fine, coarse, trust) > MAX_WIDTH
             or not 0 < min(depths) <= sum(depths) <= MAX_BLOCKS
         ):
             raise ValueError(
                 f"scale is 2 or 4, widths reach {MAX_WIDTH}, and depths sum to {MAX_BLOCKS} at most"
             )
         self.scale, self.phase, self.knee = scale, float(phase), knee and float(knee)
-        self.stages: Sequence[Stage] = nn.ModuleList(Stage(fine, coarse, depth) for depth in depths)  # type: ignore[assignment]
+        stages = (Stage(fine, coarse, depth, trust) for depth in depths)
+        self.stages: Sequence[Stage] = nn.ModuleList(stages)  # type: ignore[assignment]
         self.sampler: Callable[[Tensor, Tensor, Tensor, int, int], Sampler] = TorchSampler
 
     def compress(self, x: Tensor) -> Tensor:
-        return asinh(x / self.knee) / math.asinh(1 / self.knee) if self.knee else x
+        """An asinh, in few passes. This form is exact enough, as no sample lies far below black."""
+        if not self.knee:
+            return x
+        root = torch.addcmul(x.new_full((), self.knee**2), x, x).sqrt_()
+        return (root + x).div_(self.knee).log_().div_(math.asinh(1 / self.knee))
 
     def expand(self, x: Tensor) -> Tensor:
         if not self.knee:

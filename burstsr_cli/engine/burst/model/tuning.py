@@ -14,14 +14,15 @@ def tune(network: BurstNet, device: torch.device) -> None:
     """
     network.requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if device.type == "cpu":
-        from burstsr_cli.engine.burst.model.fused import FusedSampler
+        from burstsr_cli.engine.burst.model.fused import FusedSampler, fused_enter
 
         network.sampler = FusedSampler
+        for stage in network.stages:
+            stage.enter = fused_enter(stage.enter)
     if int8_is_fast(device):
         from burstsr_cli.engine.burst.model.int8 import use_int8
 
-        for stage in network.stages:
-            use_int8(stage)
+        use_int8(network)
     elif bfloat16_is_fast(device):
         for module in network.modules():
             if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):

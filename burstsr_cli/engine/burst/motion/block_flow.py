@@ -6,6 +6,7 @@ the block asks for: in that form measurements add up, and a block with nothing t
 """
 
 import math
+from functools import reduce
 
 import torch
 import torch.nn.functional as F
@@ -35,6 +36,8 @@ MAX_CAMERA_STEP = 1  # pixels: how far Lucas-Kanade's linear model holds
 
 # Steps in the flow
 HOP = 2  # blocks to the neighbour whose flow is tried: just past the windows' smear
+LEAST_STEP = 0.12  # pixels: trying smaller ones gains nothing, and a slight turn makes them everywhere
+MOSTLY = 0.25  # of the blocks: past this, reading all is faster than picking them out
 CLEARLY_BETTER = 0.7  # noise seldom lowers the cost of a block's 16 pixels to this share
 
 
@@ -97,7 +100,13 @@ class Blocks:
         return (self.half - farthest).amin(0, keepdim=True) >= BLOCK / 2 - 0.5
 
     def seen(self, flow: Tensor) -> Tensor:
-        return warp(self.reference, self.fine_pixels + enlarge(2 * flow, BLOCK, self.frames))
+        return warp(self.reference, enlarge(2 * flow, BLOCK, self.frames).add_(self.fine_pixels))
+
+    def seen_at(self, flow: Tensor, index: int, x: Tensor, y: Tensor) -> Tensor:
+        """What `seen` gives at just the pixels `x`, `y` (K, h, w) of one frame."""
+        pixels = torch.stack(torch.broadcast_tensors(x, y)).flatten(2)[:, None].float()
+        places = 2 * (pixels + warp(flow[:, index, None], (pixels + 0.5) / BLOCK - 0.5)) + 0.5
+        return warp(self.reference[:, index, None], places).view(len(x), y.shape[1], x.shape[2])
 
     def coherence(self, residual: Tensor) -> Tensor:
         """Per block, the share of the frame's gradient that the warped reference has too."""
@@ -139,18 +148,32 @@ class Blocks:
             camera = camera + torch.stack(step.split(6, 1)).clamp(-MAX_CAMERA_STEP, MAX_CAMERA_STEP)
         return camera
 
+    def misfits(self, flow: Tensor, among: Tensor) -> Tensor:
+        """The sum of squared differences in each block that is `among` (1, N, rows, columns), and else 0."""
+        if among.sum() > MOSTLY * among.numel():
+            return block_sums((self.frames - self.seen(flow)).square_()) * among
+        sums, within = torch.zeros_like(self.energy), torch.arange(BLOCK, device=flow.device)
+        for index, asked in enumerate(among[0]):
+            rows, columns = asked.nonzero().T
+            if len(rows):
+                x, y = BLOCK * columns.view(-1, 1, 1) + within, BLOCK * rows.view(-1, 1, 1) + within[:, None]
+                differences = self.frames[0, index, y, x] - self.seen_at(flow, index, x, y)
+                sums[0, index, rows, columns] = differences.square_().sum((1, 2))
+        return sums
+
     def sharpen(self, flow: Tensor) -> Tensor:
         """Let each block take a neighbour's flow where that fits far better than chance would have it.
 
         The windows smear the flow across the edges of near and moving things, and this puts the step back.
         """
-
-        def cost(trial: Tensor) -> Tensor:
-            return block_sums((self.frames - self.seen(trial)).square_())
-
-        lowest, wide = CLEARLY_BETTER * cost(flow), F.pad(flow, (HOP,) * 4, mode="replicate")
-        for down, across in ((0, HOP), (2 * HOP, HOP), (HOP, 0), (HOP, 2 * HOP)):
-            trial = wide[..., down : down + flow.shape[2], across : across + flow.shape[3]]
-            misfit = cost(trial)
-            flow, lowest = trial.where(misfit < lowest, flow), misfit.minimum(lowest)
+        wide, (rows, columns) = F.pad(flow, (HOP,) * 4, mode="replicate"), flow.shape[2:]
+        corners = (0, HOP), (2 * HOP, HOP), (HOP, 0), (HOP, 2 * HOP)
+        trials = [wide[..., down : down + rows, across : across + columns] for down, across in corners]
+        steps = ((trial - flow).square_() for trial in trials)
+        worth_trying = [step[:1] + step[1:] > LEAST_STEP**2 for step in steps]
+        lowest = CLEARLY_BETTER * self.misfits(flow, reduce(torch.logical_or, worth_trying))
+        for trial, tried in zip(trials, worth_trying):
+            misfit = self.misfits(trial, tried)
+            better = tried & (misfit < lowest)
+            flow, lowest = trial.where(better, flow), misfit.where(better, lowest)
         return flow

@@ -48,14 +48,15 @@ def find_leads(blocks: Blocks, camera: Tensor, flow: Tensor) -> list[Lead | None
         return [None] * len(frames)
 
     start = blocks.camera_flow(camera)
-    seen = smooth(blocks.seen(start))[0]
-    seen, size = F.pad(seen, (REACH,) * 4, mode="replicate"), (TILE + 2 * REACH,) * 2
+    size, around = (TILE + 2 * REACH,) * 2, torch.arange(-REACH - 1, TILE + REACH + 1, device=frames.device)
     leads: list[Lead | None] = []
-    for index, (frame, reference) in enumerate(zip(frames, seen)):
+    for index, frame in enumerate(frames):
         misfit, places, tried = worst.values[index], worst.indices[index].tolist(), suspect[index]
         corners = [[TILE // 2 * at for at in divmod(place, tiles.shape[2])] for place in places]
         ours = torch.stack([frame[y : y + TILE, x : x + TILE] for y, x in corners])
-        theirs = torch.stack([reference[y : y + size[0], x : x + size[1]] for y, x in corners])
+        ys, xs = (around + edge for edge in around.new_tensor(corners).T[..., None])
+        ys, xs = ys.clamp_(0, frame.shape[0] - 1)[:, :, None], xs.clamp_(0, frame.shape[1] - 1)[:, None]
+        theirs = smooth(blocks.seen_at(start, index, xs, ys))[:, 1:-1, 1:-1]
         level = ours.mean((1, 2), keepdim=True)
         ours, theirs = ours - level, theirs - level
         powers = [F.pad(power, (REACH,) * 4) for power in (torch.ones_like(ours), ours, ours**2)]

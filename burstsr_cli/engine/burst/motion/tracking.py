@@ -146,13 +146,15 @@ class Tracker:
 
     def __init__(self, reference: Tensor):
         self.levels = grey_pyramid(reference[None])
-        self.fine = [smooth(x) for x in (reference[None, None].float(), *self.levels[:-1])]
+        fine = [smooth(x) for x in (reference[None, None].float(), *self.levels[:-1])]
         height, width = reference.shape
         self.extents = [(height / 2 ** (n + 1), width / 2 ** (n + 1)) for n in range(len(self.levels))]
         self.search_level = min(sum(max(size) > SEARCH_SIDE for size in self.extents), len(self.levels) - 1)
         self.check_level = min(max(self.search_level, FINEST_CHECK_LEVEL), len(self.levels) - 1)
         self.offset = STRAIGHT_SHARE * self.levels[-1].median().clamp(min=0) + STRAIGHT_FLOOR
         self.textured = self.texture(self.levels)
+        self.searched, self.fine = fine[self.search_level], list(map(self.evened, fine))
+        self.brightest = float(fine[0].max())
 
     def evened(self, linear: Tensor) -> Tensor:
         """About a square root, which evens out the noise, but straight through the noise around black."""
@@ -174,7 +176,7 @@ class Tracker:
             )
             found, stands_out = search(frames, reference)
             camera = found.where(stands_out, 2 * camera)
-        blocks = Blocks(levels[at], self.fine[at], self.extents[at])
+        blocks = Blocks(levels[at], self.searched, self.extents[at])
         flow = blocks.camera_flow(camera)
         pair = torch.cat([blocks.frames, blocks.seen(flow)])
         unclipped = F.max_pool2d(pair, BLOCK).amax(0) < GREY_CLIPS
@@ -195,11 +197,12 @@ class Tracker:
         """`mosaics` is (N, H, W), and `expected_gains` are what the exposure settings suggest."""
         levels = grey_pyramid(mosaics)
         camera, gains = self.first_guess(levels, levels[0].new_tensor(expected_gains).view(-1, 1, 1))
-        pyramid = []  # coarsest first
+        pyramid, clips = [], float(gains.min()) < self.brightest  # coarsest first
         for n in reversed(range(len(levels))):
             # What one of the two clips, the other must not show.
-            frames, reference = (gains * levels[n]).clamp_(max=1), self.fine[n].minimum(gains)
-            pyramid.append(Blocks(self.evened(frames), self.evened(reference), self.extents[n]))
+            reference = self.fine[n].minimum(self.evened(gains)) if clips else self.fine[n]
+            frames = self.evened((gains * levels[n]).clamp_(max=1))
+            pyramid.append(Blocks(frames, reference.expand(-1, len(gains), -1, -1), self.extents[n]))
         rigid = camera / 2 ** (len(levels) - 1 - self.search_level)
         found = descend(pyramid, rigid)
 

@@ -18,7 +18,6 @@ HEADER_BYTES = 8
 UNCOMPRESSED, JPEG, DEFLATE = 1, 7, 8
 MAX_TILE = 512  # px a side: each has its own Huffman table, and editors decode them on all cores
 TILE_UNIT = 16  # TIFF wants a tile's sides to be multiples of this
-FROM_THE_LEFT = 1  # lossless JPEG's predictor. Others pack tighter, but darktable reads only this one.
 DEFLATE_LEVEL = 2  # higher ones take several times as long, for a few percent
 
 
@@ -75,7 +74,9 @@ def encode_tile(tile: np.ndarray) -> bytes:
     """The lossless compression that DNG has for this type of sample."""
     if tile.dtype.kind == "f":
         return zlib.compress(imagecodecs.floatpred_encode(tile, axis=1).tobytes(), DEFLATE_LEVEL)
-    return bytes(imagecodecs.jpeg8_encode(tile, lossless=True, predictor=FROM_THE_LEFT, bitspersample=16))
+    from burstsr_cli.engine.formats.camera import lossless_jpeg  # only now, as Numba is slow to load
+
+    return lossless_jpeg.encode(tile)
 
 
 def append_tiles(
@@ -90,7 +91,8 @@ def append_tiles(
 
     def encoded(corner: tuple[int, int]) -> bytes:
         tile = stored(pixels[corner[0] : corner[0] + height, corner[1] : corner[1] + width])
-        return encode_tile(np.pad(tile, ((0, height - tile.shape[0]), (0, width - tile.shape[1]), (0, 0))))
+        missing = (0, height - tile.shape[0]), (0, width - tile.shape[1]), (0, 0)
+        return encode_tile(tile if tile.shape[:2] == (height, width) else np.pad(tile, missing))
 
     corners = [(y, x) for y in range(0, shape[0], height) for x in range(0, pixels.shape[1], width)]
     offsets, sizes = zip(*((append(file, tile), len(tile)) for tile in thread_map(encoded, corners)))
