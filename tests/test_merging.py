@@ -146,7 +146,7 @@ def test_a_large_challenge_burst_is_as_good_in_tiles(monkeypatch):
     burst = synthesise(astronaut(), seed=1, frames=4, size=296)
     whole = merge(burst.frames, kind="challenge")
     monkeypatch.setattr(tiles, "MIN_TILE", 40)
-    monkeypatch.setattr(tiles, "BYTES_A_SAMPLE", 10**9)
+    monkeypatch.setattr(tiles, "working_memory", lambda _: 0)
     tiled = merge(burst.frames, kind="challenge", device="cpu")
     assert not np.array_equal(tiled, whole)
     assert psnr(tiled, burst.truth, 40) > psnr(whole, burst.truth, 40) - 0.2

@@ -3,7 +3,8 @@
 import math
 
 from burstsr_cli.engine.burst.merge.frames import MAX_FRAMES, WORKING_BYTES, size_problem
-from burstsr_cli.engine.burst.merge.tiles import MARGIN, MAX_TILE, TILE_BYTES
+from burstsr_cli.engine.burst.merge.merger import MARGIN
+from burstsr_cli.engine.burst.merge.tiles import MAX_TILE, TILE_BYTES
 from burstsr_cli.engine.burst.sources.source import CHALLENGE, Request, Source
 from burstsr_cli.engine.errors import FileError
 from burstsr_cli.engine.runtime.devices import BASE_JOBS

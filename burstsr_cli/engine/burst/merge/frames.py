@@ -1,12 +1,12 @@
 """A frame as the merge takes it, whatever file it came from, and the limits of a burst's size."""
 
 import math
-import zlib
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import torch
+import xxhash
 from torch import Tensor
 
 from burstsr_cli.engine.burst.merge.boxes import Box
@@ -116,8 +116,13 @@ def make_frame(
         samples = seen_through(pattern, samples)
     (height, width), period = samples.shape, len(pattern)
     top, left = (PAD + -(PAD + red) % period for red in first_red(pattern))  # puts that red at the corner
-    stored = torch.from_numpy(padded(samples, top, left, period)).clamp_(-1, 1).half()
-    picture, checksum = Box(top, left, top + height, left + width), zlib.crc32(stored.numpy().data)
+    halves = torch.from_numpy(np.require(samples, None, ["C", "W"])).half().clamp_(-1, 1)
+    bits = padded(halves.view(torch.int16).numpy(), top, left, period)
+    stored, picture = torch.from_numpy(bits).view(torch.float16), Box(top, left, top + height, left + width)
+    checksum = xxhash.xxh3_64_intdigest(bits.data)
+    return Frame(
+        name, stored, picture, np.roll(pattern, (top, left), (0, 1)), light, checksum, grey, developed
+    )
     return Frame(
         name, stored, picture, np.roll(pattern, (top, left), (0, 1)), light, checksum, grey, developed
     )

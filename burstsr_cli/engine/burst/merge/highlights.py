@@ -14,8 +14,6 @@ def with_highlights(image: Tensor, reference: Tensor) -> Tensor:
     Where a colour of the reference clips, the network ripples, so that colour is held at white. Elsewhere,
     sharpening lifts a star's middle past white. That light moves outwards, as a cut would lose it.
     """
-    if max(float(image.max()), float(reference.max())) < CLIPPED:
-        return image
     clipped = (reference >= CLIPPED).float()
     near_clipped = F.max_pool2d(clipped, 2 * SPILL_STEPS + 1, 1, SPILL_STEPS)
     for _ in range(SPILL_STEPS):

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from burstsr_cli.engine.burst.merge.aligned_burst import AlignedBurst, Layer
 from burstsr_cli.engine.burst.merge.boxes import Box
+from burstsr_cli.engine.burst.merge.fields import at_pixels
 from burstsr_cli.engine.burst.merge.frames import CLIPPED
 from burstsr_cli.engine.burst.merge.merger import Merger
 from burstsr_cli.engine.burst.merge.stars import merge_with_stars
-from burstsr_cli.engine.burst.merge.windows import at_pixels
 from burstsr_cli.engine.burst.model.resampling import centred
 from burstsr_cli.engine.burst.motion.filters import smooth
 from burstsr_cli.engine.runtime.grids import pixel_grid, read_at

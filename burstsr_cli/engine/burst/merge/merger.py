@@ -18,6 +18,8 @@ from burstsr_cli.engine.burst.model.resampling import centred, resample
 from burstsr_cli.engine.formats.camera.mosaics import planes_of
 from burstsr_cli.engine.reporting import Reporter
 
+MARGIN = 16  # mosaic pixels around a tile that are merged and thrown away; our network sees little further
+
 
 class Merger(Protocol):
     """A model made ready for one device. Images are linear, and `scale` times the mosaic's size."""
@@ -39,6 +41,10 @@ class Merger(Protocol):
     @property
     def untrained(self) -> bool:
         """Whether its weights are random, which serves for timing alone."""
+
+    @property
+    def margin(self) -> int:
+        """`MARGIN`, or a smaller multiple of 4 that is enough for it."""
 
     def identity(self) -> list[Path | str]:
         """Files and digests: a result is stale once one of them has changed."""
@@ -76,6 +82,7 @@ class PlainMerger:
     files: tuple[Path, ...] = ()
     untrained: bool = False
     purpose = None
+    margin = MARGIN
 
     def identity(self) -> list[Path | str]:
         return [*self.files, state_digest(self.caller.network)]

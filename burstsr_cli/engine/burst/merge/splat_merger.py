@@ -12,16 +12,21 @@ from torch import Tensor
 from burstsr_cli.engine.burst.merge.aligned_burst import AlignedBurst
 from burstsr_cli.engine.burst.merge.boxes import Box
 from burstsr_cli.engine.burst.merge.challenge import align_large, fits_whole, merge_small
+from burstsr_cli.engine.burst.merge.fields import at_pixels
+from burstsr_cli.engine.burst.merge.frames import CLIPPED
 from burstsr_cli.engine.burst.merge.handheld import merge_mosaics
 from burstsr_cli.engine.burst.merge.highlights import with_highlights
+from burstsr_cli.engine.burst.merge.merger import MARGIN
 from burstsr_cli.engine.burst.merge.tiles import merge_image
-from burstsr_cli.engine.burst.merge.windows import at_pixels, cut, planes_in
+from burstsr_cli.engine.burst.merge.windows import cut, samples_in
 from burstsr_cli.engine.burst.model.cost import cost_of_ours
 from burstsr_cli.engine.burst.model.network import BurstNet
 from burstsr_cli.engine.burst.model.resampling import centred, resample
 from burstsr_cli.engine.burst.motion.affine import realign
 from burstsr_cli.engine.formats.camera.mosaics import mosaic_of
 from burstsr_cli.engine.reporting import QUIET, Reporter
+
+SHALLOW, SHALLOW_MARGIN = 3, 12  # up to this depth, such a margin leaves fainter seams than the full model's
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,11 @@ class SplatMerger:
     purpose: str
     files: tuple[Path, ...] = ()
     untrained = False
+
+    @property
+    def margin(self) -> int:
+        depth = sum(len(stage.middle) for stage in self.network.stages)
+        return SHALLOW_MARGIN if depth <= SHALLOW else MARGIN
 
     def identity(self) -> list[Path | str]:
         return [*self.files]
@@ -53,7 +63,7 @@ class SplatMerger:
 
     def merge_window(self, burst: AlignedBurst, window: Box, scale: int) -> Tensor:
         network = self.network
-        reference = planes_in(burst, 0, window, self.device)[None]
+        reference = samples_in(burst, [window], self.device)
         values, places, usable = cut(burst, window, self.device)
         (image,), _ = network(
             values.mul_(burst.exposure),
@@ -66,7 +76,7 @@ class SplatMerger:
         if burst.unbanding is not None:
             gain = at_pixels(burst.unbanding, window, burst.reference.picture, self.device)
             image = image * F.interpolate(gain[None], scale_factor=network.scale, mode="bilinear")
-        if not burst.challenge:
+        if not burst.challenge and max(image.max(), reference.max()) >= CLIPPED:
             image = with_highlights(image, network.first_guess(reference))
         phase = 0 if burst.challenge else centred(scale)
         return resample(image, (network.scale, network.phase), (scale, phase))[0]

@@ -9,14 +9,13 @@ from torch import Tensor
 from burstsr_cli.engine.burst.merge.aligned_burst import AlignedBurst
 from burstsr_cli.engine.burst.merge.boxes import Box
 from burstsr_cli.engine.burst.merge.layers import merge_layers
-from burstsr_cli.engine.burst.merge.merger import Merger
+from burstsr_cli.engine.burst.merge.merger import MARGIN, Merger
 from burstsr_cli.engine.errors import BurstsrError
 from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.runtime.devices import compute_map, working_memory
 
-MARGIN = 16  # mosaic pixels around a tile that are merged and thrown away; the network sees little further
-# The network's working memory. A CPU's fused passes need less, and the figure has the canvas's share in it.
-BYTES_A_SAMPLE, GPU_BYTES_A_SAMPLE = 80, 165
+# The network's working memory, for each sample and for each pixel's share of the canvas and its features.
+BYTES_EACH = {"cpu": (44, 700), "cuda": (165, 0), "mps": (165, 0)}
 TILE_BYTES = 4e8  # in all, for each core that has a full tile
 MIN_TILE = 160  # smaller ones would spend half their time on margins
 MAX_TILE = {"cpu": 352, "cuda": 1024, "mps": 768}  # larger ones are no faster
@@ -24,8 +23,8 @@ AS_GREY = [[0.25], [0.5], [0.25]]  # each colour by its share of the samples
 
 
 def tile_side(frames: int, device: torch.device) -> int:
-    bytes_each = BYTES_A_SAMPLE if device.type == "cpu" else GPU_BYTES_A_SAMPLE
-    side = math.isqrt(working_memory(device) // bytes_each // frames) - 2 * MARGIN
+    a_sample, a_pixel = BYTES_EACH[device.type]
+    side = math.isqrt(working_memory(device) // (a_sample * frames + a_pixel)) - 2 * MARGIN
     return min(max(side, MIN_TILE), MAX_TILE[device.type])
 
 
@@ -36,10 +35,10 @@ def split(start: int, end: int, side: int) -> list[tuple[int, int]]:
     return list(pairwise(edges))
 
 
-def with_margin(tile: Box, height: int, width: int) -> Box:
+def with_margin(tile: Box, margin: int, height: int, width: int) -> Box:
     """The window that is merged for `tile`: on multiples of 4, and within a mosaic of this size."""
-    top, left = (max(0, edge // 4 * 4 - MARGIN) for edge in tile[:2])
-    bottom, right = (min(end, edge + -edge % 4 + MARGIN) for edge, end in zip(tile[2:], (height, width)))
+    top, left = (max(0, edge // 4 * 4 - margin) for edge in tile[:2])
+    bottom, right = (min(end, edge + -edge % 4 + margin) for edge, end in zip(tile[2:], (height, width)))
     return Box(top, left, bottom, right)
 
 
@@ -61,7 +60,7 @@ def merge_image(
     ]
 
     def merge(tile: Box) -> Tensor:
-        window = with_margin(tile, *burst.reference.mosaic.shape)
+        window = with_margin(tile, merger.margin, *burst.reference.mosaic.shape)
         return merge_layers(merger, burst, window, scale).permute(1, 2, 0)[tile.slices(scale, window)]
 
     # A user's own network may need any amount, and the canvas grows with the square of the scale.

@@ -5,6 +5,7 @@ import numpy as np
 
 from burstsr_cli.engine.formats.camera.mosaics import RGGB
 
+WIDE_PATTERN_BLUR = 1.4  # px: hides a pattern of 4 or 6 as a blur of 1 hides Bayer's
 MEND_REACH = 6  # px: how far a bad pixel looks for good ones, which covers a band of 10 bad columns
 MEND_NEIGHBOURS = 4  # so that a pixel is mended from all sides
 
@@ -58,12 +59,21 @@ def demosaic(samples: np.ndarray, pattern: np.ndarray | None) -> np.ndarray:
     return np.dstack([np.where(known, samples, local_means(samples, known, blur)) for known in masks])
 
 
+def centred_in_quads(plane: np.ndarray, y: int, x: int) -> np.ndarray:
+    """The `local_means` of one corner of a Bayer mosaic's 2 x 2 blocks, at a blur of 1, for each block."""
+    weights = np.exp(-0.5 * (2 * np.arange(-2, 3) - np.arange(2)[:, None]) ** 2)  # at its two pixels
+    kernel = (weights / weights.sum(1, keepdims=True)).mean(0)
+    return cv2.sepFilter2D(plane, -1, *(kernel[::-1] if later else kernel for later in (x, y)))
+
+
 def half_size(mosaic: np.ndarray, pattern: np.ndarray) -> list[np.ndarray]:
     """A float32 mosaic's red, green and blue at half its size, all on one grid and equally soft."""
     even = mosaic[: mosaic.shape[0] // 2 * 2, : mosaic.shape[1] // 2 * 2]
+    if len(pattern) == 2:
+        corners = {(y, x): centred_in_quads(even[y::2, x::2], y, x) for y, x in np.ndindex(2, 2)}
+        return [np.mean([corners[y, x] for y, x in np.argwhere(pattern == c)], 0) for c in range(3)]
     colours = colours_of(pattern, even.shape)
-    blur = 1 if len(pattern) == 2 else 1.4
-    planes = (local_means(even, colours == colour, blur) for colour in range(3))
+    planes = (local_means(even, colours == colour, WIDE_PATTERN_BLUR) for colour in range(3))
     return [cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for plane in planes]
 
 
