@@ -48,7 +48,7 @@ def prepare_process() -> None:
     if sys.unraisablehook is sys.__unraisablehook__:
         sys.unraisablehook = unraisable
     # Importing torch makes a million objects that live on. Sweeping them at start and exit takes 0.25 s.
-    gc.set_threshold(50_000)
+    gc.set_threshold(50_000, 100)
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # our own messages name the file and the cause
     if os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
@@ -61,7 +61,9 @@ def run_app() -> None:
     from burstsr_cli import terminal
     from burstsr_cli.app import app
     from burstsr_cli.engine.errors import BurstsrError, UsageError, describe, is_out_of_memory
+    from burstsr_cli.engine.runtime.heap import keep_freed_memory
 
+    keep_freed_memory()
     try:
         with terminal.logged_notes():
             app(prog_name="burstsr")

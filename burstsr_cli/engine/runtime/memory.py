@@ -5,9 +5,12 @@ from pathlib import Path
 
 import psutil
 
+from burstsr_cli.engine.runtime.heap import return_freed_memory
+
 
 def free_memory() -> int:
     """Bytes that this process may still take, within a container's or `ulimit -v`'s limit if there is one."""
+    return_freed_memory()
     process = psutil.Process()
     used, free = process.memory_info(), psutil.virtual_memory().available
     with suppress(OSError, ValueError):
