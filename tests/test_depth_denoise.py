@@ -102,7 +102,8 @@ def test_filling_continues_planes_and_gives_shadows_to_the_background():
 def test_the_result_depends_on_neither_tiling_nor_unit():
     _, noisy = scene(Sensor(), (43, 901))
     for frame in survey(noisy), survey(noisy.T.copy()):
-        np.testing.assert_allclose(solve(NET, frame, tile=100), solve(NET, frame), rtol=1e-5)
+        apart = np.abs(solve(NET, frame, tile=100) - solve(NET, frame, tile=1000))
+        assert (apart <= 0.05 * frame.noise).all()
     assert np.abs(denoise(noisy * 5000, model=NET) / 5000 - denoise(noisy, model=NET)).mean() < 1e-4
 
 

@@ -16,10 +16,12 @@ from burstsr_cli.engine.depth.sparse import clean_scattered, find_scattered
 from burstsr_cli.engine.depth.survey import Survey, survey
 from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.formats.depth import NO_READING, flaw, readings
-from burstsr_cli.engine.runtime.devices import pick_device
+from burstsr_cli.engine.runtime.devices import compute_map, pick_device
 from burstsr_cli.engine.storage.model_files import ModelFile, default_model, find_model, load_model
 
-TILE = 1024  # pixels, without the margin
+TILE = 512  # pixels, without the margin; the system would have to clear fresh memory for larger ones
+MARGIN = 56  # a reading's pull fades fast: with this much, tiles are off by a twentieth of the noise at most
+TILE_BYTES_A_PIXEL = 700
 MAX_STRENGTH = 100
 
 
@@ -38,7 +40,7 @@ def load_denoiser(model: str | Path | None = None, device: str | torch.device = 
 
 def spans(length: int, tile: int, margin: int) -> list[tuple[slice, slice, slice]]:
     """For each tile along one axis: what it reads, what it yields, and where that lies in what it reads."""
-    count = max(1, -(-(length - 2 * margin) // tile))
+    count = max(1, round(length / tile))
     size = -(-length // (count * GRID)) * GRID
     result = []
     for start in range(0, length, size):
@@ -51,15 +53,19 @@ def spans(length: int, tile: int, margin: int) -> list[tuple[slice, slice, slice
 def solve(
     net: DepthNet, frame: Survey, strength: float = 1, tile: int = TILE, ragged: bool = False
 ) -> np.ndarray:
-    """The clean inverse depth. Tiles overlap by all that the model can see, so they leave no trace."""
+    """The clean inverse depth."""
     if net.plan.line_search:  # it compares the energy of the whole frame
         tile = max(frame.inverse.shape)
-    margin = -(-net.reach // GRID) * GRID
-    result = np.empty_like(frame.inverse)
-    for tiles in product(*(spans(length, tile, margin) for length in result.shape)):
-        read, yielded, within = zip(*tiles)
-        surface, _ = net(Frames.of([frame], read).to(net.log_gains.device), strength, ragged)
-        result[yielded] = surface[0, 0].cpu().numpy()[within]
+    margin, device = min(-(-net.reach // GRID) * GRID, MARGIN), net.log_gains.device
+    tiles = [tuple(zip(*sides)) for sides in product(*(spans(n, tile, margin) for n in frame.inverse.shape))]
+
+    def clean(read: tuple[slice, slice]) -> np.ndarray:
+        return net(Frames.of([frame], read).to(device), strength, ragged)[0][0, 0].cpu().numpy()
+
+    result, bytes_each = np.empty_like(frame.inverse), TILE_BYTES_A_PIXEL * (tile + 2 * margin) ** 2
+    surfaces = compute_map(clean, [read for read, _, _ in tiles], device, bytes_each)
+    for surface, (_, yielded, within) in zip(surfaces, tiles):
+        result[yielded] = surface[within]
     return np.where(result > 0, result, frame.inverse)
 
 
