@@ -18,6 +18,7 @@ from burstsr_cli.engine.runtime.parallel import Item, Result, cores, thread_map
 
 BASE_JOBS = 4  # at once on a CPU, which a job's check of its memory counts on; more run only if there is room
 SPARE_SHARE = 0.5  # of the free memory, for those; the rest is for their results and for other programs
+AHEAD = 8  # items for each job: one that takes this many times as long as the rest then idles no core
 SAMPLES_A_THREAD = 20_000  # a fifth of a millisecond in a compiled loop; less is not worth handing over
 
 
@@ -194,6 +195,6 @@ def compute_map(
             return work(item)
 
     try:
-        yield from thread_map(run, items, jobs) if jobs > 1 else map(run, items)
+        yield from thread_map(run, items, jobs, AHEAD) if jobs > 1 else map(run, items)
     finally:
         torch.set_num_threads(threads)

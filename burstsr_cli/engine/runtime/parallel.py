@@ -18,16 +18,16 @@ def cores() -> int:
 
 
 def thread_map(
-    work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None, ahead: int = 2
 ) -> Iterator[Result]:
-    """`map` on threads, in order. It runs only a little ahead of its consumer, so memory stays bounded."""
+    """`map` on threads, in order. Each runs only so many items `ahead`, so memory stays bounded."""
     workers = workers or cores()
     pool = ThreadPoolExecutor(workers)
     running: deque[Future[Result]] = deque()
     try:
         for item in items:
             running.append(pool.submit(work, item))
-            if len(running) >= 2 * workers:
+            if len(running) >= ahead * workers:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

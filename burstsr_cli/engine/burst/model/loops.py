@@ -6,7 +6,7 @@ So a sample touches one vector in each of two rows, and a row of samples walks s
 """
 
 import numpy as np
-from numpy import float32, int32, uint64
+from numpy import float32, int32
 
 from burstsr_cli.engine.runtime.compiling import called, compiled, inlined
 from burstsr_cli.engine.runtime.vectors import FLOAT, INDEX, INT, Code, Memory, Value, written
@@ -208,7 +208,8 @@ def read_with_slopes(
             for p in range(4):
                 locate(places[n, 0, p, start:end], places[n, 1, p, start:end], p, canvas, corners, shares)
                 read_corners((canvas, corners, end - start, near))
+                image, across, down = out[0, n, p, start:], out[1, n, p, start:], out[2, n, p, start:]
+                inside = out[3, n, p, start:]
                 for j in range(end - start):
-                    at = uint64(start + j)
-                    out[0, n, p, at], out[1, n, p, at], out[2, n, p, at] = interpolated(near, shares, j)
-                    out[3, n, p, at] = shares[2, j]
+                    image[j], across[j], down[j] = interpolated(near, shares, j)
+                    inside[j] = shares[2, j]

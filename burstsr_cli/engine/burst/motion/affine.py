@@ -24,14 +24,14 @@ READ_NOISE_LEVEL = 0.05  # below this level, a sample is not believed more for b
 
 def affine_step(gx: Tensor, gy: Tensor, residual: Tensor, weight: Tensor, basis: Tensor) -> Tensor:
     """Damped least-squares displacement (B, N, 2, 3) on `basis` (3, M); the rest are (B, N, M)."""
-    pairs = (basis[:, None] * basis[None]).flatten(0, 1).T
+    pairs = (basis[:, None] * basis[None]).flatten(0, 1)
     wx, wy = weight * gx, weight * gy
-    products = (wx * gx, wx * gy, wy * gy, wx * residual, wy * residual)
-    xx, xy, yy, xr, yr = ((product @ pairs).unflatten(-1, (3, 3)) for product in products)
+    xx, xy, yy = (F.linear(product, pairs).unflatten(-1, (3, 3)) for product in (wx * gx, wx * gy, wy * gy))
+    pull = torch.cat([F.linear(slope * residual, basis) for slope in (wx, wy)], -1)
     matrix = torch.cat([torch.cat([xx, xy], -1), torch.cat([xy, yy], -1)], -2)
     damping = DAMPING * (xx + yy)[..., :1, :1] + 1e-9
     matrix = matrix + damping * torch.eye(6, device=gx.device)
-    return solve(matrix, torch.cat([xr[..., 0], yr[..., 0]], -1)).unflatten(-1, (2, 3))
+    return solve(matrix, pull).unflatten(-1, (2, 3))
 
 
 def basis_of(xy: Tensor, height: int, width: int) -> Tensor:

@@ -19,7 +19,7 @@ def suits_opencv(x: Tensor, pixels: int) -> bool:
 
 def plane_by_plane(fill: Callable[..., object], size: tuple[int, ...], *images: Tensor) -> Tensor:
     """`fill(*planes, dst=plane of the result)` for each plane of `images`, whose two first axes broadcast."""
-    out = torch.empty(*torch.broadcast_shapes(*(image.shape[:2] for image in images)), *size)
+    out = torch.empty(*np.broadcast_shapes(*(image.shape[:2] for image in images)), *size)
     arrays = [image.expand(*out.shape[:2], -1, -1).numpy() for image in images]
     for index in np.ndindex(out.shape[:2]):
         fill(*(array[index] for array in arrays), dst=out.numpy()[index])

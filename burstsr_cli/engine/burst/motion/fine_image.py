@@ -4,6 +4,7 @@ A pose is (dx, dy, angle) about the frame's centre, in mosaic pixels and radians
 """
 
 import math
+from functools import partial
 
 import cv2
 import torch
@@ -12,9 +13,9 @@ from torch import Tensor
 
 from burstsr_cli.engine.burst.model.sampling import PixelTaps
 from burstsr_cli.engine.burst.motion.affine import basis_of
-from burstsr_cli.engine.burst.motion.filters import slopes, solve
+from burstsr_cli.engine.burst.motion.filters import plane_by_plane, slopes, solve
 from burstsr_cli.engine.burst.motion.shifts import Spectra, costs_from, spectra_of
-from burstsr_cli.engine.runtime.grids import pixel_grid, read_at
+from burstsr_cli.engine.runtime.grids import pixel_grid
 
 ZOOM = 3  # pixels of the fine image a mosaic pixel
 MAX_SHIFT, MAX_TURN = 6, math.radians(1)  # the challenge's motion
@@ -24,13 +25,14 @@ CANDIDATES = 16  # minima that are refined: about as many periods of a fine patt
 SHARP, WIDE = 0.33 * ZOOM, 0.55 * ZOOM  # sigmas of the kernels that make samples into an image
 SPARSE = 0.3 / ZOOM**2  # with less cover than this, in samples a pixel, the wide kernel takes over
 DEBLURRING_FRAMES, DEBLURRING_STEPS, DEBLURRING_RATE = 4, 2, 1.3  # fewer frames leave too many gaps for it
-REFINING_STEPS, MAX_STEP, DAMPING = 3, 0.4, 0.01  # a longer step, in pixels, could reach the next period
+KEPT = 6, 3, 1  # of them after each step of that; the first already tells the likely ones
+MAX_STEP, DAMPING = 0.4, 0.01  # a longer step, in pixels, could reach the next period
 TOO_FAR_PENALTY = 0.3  # of a pose's cost, for each pixel that it lies beyond the challenge's motion
 
 
 def blur(images: Tensor, sigma: float) -> Tensor:
-    flat = images.flatten(0, -3).numpy()
-    return torch.stack([torch.from_numpy(cv2.GaussianBlur(x, (0, 0), sigma)) for x in flat]).view_as(images)
+    gaussian = partial(cv2.GaussianBlur, ksize=(0, 0), sigmaX=sigma)
+    return plane_by_plane(gaussian, images.shape[-2:], images.flatten(0, -3)[None]).view_as(images)
 
 
 class FineImage:
@@ -38,7 +40,7 @@ class FineImage:
 
     def __init__(self, height: int, width: int):
         self.basis = basis_of(pixel_grid(height, width, torch.device("cpu")), height, width)
-        self.half, self.lever = (width / 2, height / 2), max(height, width) / 2
+        self.width, self.half, self.lever = width, (width / 2, height / 2), max(height, width) / 2
         self.x, self.y = self.basis[1:] * torch.tensor(self.half)[:, None] / self.lever
         self.shape = ZOOM * (height + 2 * REACH + 2), ZOOM * (width + 2 * REACH + 2)
         centre = (torch.tensor(self.shape[::-1]) - 1) / 2
@@ -66,8 +68,9 @@ class FineImage:
 
     def read(self, images: Tensor, motion: Tensor) -> Tensor:
         """(C, H, W) at the samples of K frames: (C, K, samples)."""
-        x, y = self.places(motion)
-        return read_at(images[None], x, y, padding="zeros")[0]
+        x, y = self.places(motion).reshape(2, 1, 1, -1, self.width)
+        remap = partial(cv2.remap, interpolation=cv2.INTER_LINEAR)  # with zeros beyond the canvas
+        return plane_by_plane(remap, x.shape[2:], images[None], x, y).view(len(images), len(motion), -1)
 
     def splat(self, values: Tensor, taps: PixelTaps) -> Tensor:
         """(C, K, samples) -> (C, H, W)."""
@@ -89,8 +92,11 @@ class FineImage:
         """What `search` needs of one frame, at each trial angle."""
         powers = torch.stack([torch.ones_like(frame), frame, frame**2])[:, None]
         trials = self.as_motion(F.pad(self.turns[:, None], (2, 0)))
-        layers = torch.stack([self.splat(powers, self.taps(motion[None])) for motion in trials], 1)
-        return spectra_of(layers.unbind(), self.shape)
+        layers = powers.new_zeros(len(trials), len(powers), *self.shape)
+        for motion, layer in zip(trials, layers):
+            taps = self.taps(motion[None])
+            taps.splat(powers * taps.inside, layer)
+        return spectra_of(layers.unbind(1), self.shape)
 
     def search(self, frame: Spectra, image: Tensor, known: Tensor) -> Tensor:
         """The poses at the lowest local minima of the frame's mean squared difference from `image`."""
@@ -104,7 +110,7 @@ class FineImage:
     def best_pose(self, frame: Tensor, poses: Tensor, image: Tensor, known: Tensor) -> Tensor:
         """Refine each of the candidate `poses` by Gauss-Newton, and keep the one that fits best."""
         maps = torch.cat([image[None], *slopes(ZOOM * image[None]), known[None]])
-        for _ in range(REFINING_STEPS):
+        for kept in KEPT:
             seen, gx, gy, weight = self.read(maps, self.as_motion(poses))
             terms = torch.stack([gx, gy, gy * self.x - gx * self.y, frame - seen], 1)
             sums = (terms * weight[:, None]) @ terms.mT
@@ -112,9 +118,10 @@ class FineImage:
             damping = DAMPING * (matrix[:, :1, :1] + matrix[:, 1:2, 1:2]) + 1e-9
             step = solve(matrix + damping * torch.eye(3), pull).clamp(-MAX_STEP, MAX_STEP)
             poses = poses + step / torch.tensor([1, 1, self.lever])
-        cost = (error - (step * pull).sum(1)) / (weight.sum(1) + 1e-9)  # as the last step should leave it
-        too_far = (poses[:, :2].abs() - MAX_SHIFT - 0.1).clamp(0, 1).sum(1)
-        return poses[(cost * (1 + TOO_FAR_PENALTY * too_far)).argmin()]
+            cost = (error - (step * pull).sum(1)) / (weight.sum(1) + 1e-9)  # as the step should leave it
+            too_far = (poses[:, :2].abs() - MAX_SHIFT - 0.1).clamp(0, 1).sum(1)
+            poses = poses[(cost * (1 + TOO_FAR_PENALTY * too_far)).topk(kept, largest=False).indices]
+        return poses[0]
 
     def misfit(self, frames: Tensor, motion: Tensor) -> float:
         """How badly each half of the frames predicts the other half."""

@@ -18,6 +18,7 @@ LARGEST_SIDE, LONGEST_BURST = 256, 32  # past these it would take too long, and 
 PEAKS = 24  # bins of the spectrum: a pattern's first few harmonics, each a few bins wide
 # Set on photos of buildings, to catch what the plain search gets wrong. 6 in 100 ordinary photos pass them.
 MIN_PERIODICITY, MAX_STRAIN = 0.3, 0.005
+SAME_PLACE = 0.3  # pixels: two searches that agree so well on every frame need less checking
 TINT_BLUR, DETAIL_BLUR = 3, 2  # sigmas: of the colour that is taken out, and of what is not fine detail
 
 
@@ -97,8 +98,11 @@ def untangle(burst: Tensor, motion: Tensor) -> Tensor:
     """The best motion (N, 2, 3) to be found for one burst (N, 4, h, w), which may be the `motion` given."""
     placing, moving = Placing(burst), range(1, len(burst))
     as_motion, given = placing.fine.as_motion, placing.fine.as_poses(motion)
-    poses = placing.sweep(placing.grow(given), moving)
-    if periodicity(burst) > MIN_PERIODICITY:
+    poses, is_periodic = placing.grow(given), periodicity(burst) > MIN_PERIODICITY
+    disputed = (poses - given)[:, :2].norm(dim=1).max() > SAME_PLACE
+    if disputed or is_periodic:
+        poses = placing.sweep(poses, moving)
+    if disputed and is_periodic:
         # The reference moves too, in case all the rest have agreed on another period.
         everyone = [*moving, 0]
         poses = placing.sweep(poses, everyone)
