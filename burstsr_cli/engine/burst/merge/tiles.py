@@ -3,6 +3,7 @@
 import math
 from itertools import pairwise
 
+import cv2
 import torch
 from torch import Tensor
 
@@ -15,11 +16,12 @@ from burstsr_cli.engine.reporting import Reporter
 from burstsr_cli.engine.runtime.devices import compute_map, working_memory
 
 # The network's working memory, for each sample and for each pixel's share of the canvas and its features.
-BYTES_EACH = {"cpu": (44, 700), "cuda": (165, 0), "mps": (165, 0)}
+# A CPU's figure counts in the gaps between its arrays.
+BYTES_EACH = {"cpu": (100, 700), "cuda": (165, 0), "mps": (165, 0)}
 TILE_BYTES = 4e8  # in all, for each core that has a full tile
 MIN_TILE = 160  # smaller ones would spend half their time on margins
 MAX_TILE = {"cpu": 352, "cuda": 1024, "mps": 768}  # larger ones are no faster
-AS_GREY = [[0.25], [0.5], [0.25]]  # each colour by its share of the samples
+AS_GREY = [0.25, 0.5, 0.25]  # each colour by its share of the samples
 
 
 def tile_side(frames: int, device: torch.device) -> int:
@@ -59,18 +61,19 @@ def merge_image(
         for left, right in split(region.left, region.right, side)
     ]
 
-    def merge(tile: Box) -> Tensor:
+    def merge(tile: Box) -> None:
         window = with_margin(tile, merger.margin, *burst.reference.mosaic.shape)
-        return merge_layers(merger, burst, window, scale).permute(1, 2, 0)[tile.slices(scale, window)]
+        merged = merge_layers(merger, burst, window, scale)
+        if not merged.sum().isfinite():
+            raise BurstsrError(f"model {merger.name} gave values that are not finite")
+        if burst.reference.grey:
+            merged = torch.tensordot(merged.new_tensor(AS_GREY), merged, 1).expand(3, -1, -1)
+        planes = merged[:, *tile.slices(scale, window)].float().cpu().numpy()
+        cv2.merge(list(planes), dst=image.numpy()[tile.slices(scale, region)])
 
     # A user's own network may need any amount, and the canvas grows with the square of the scale.
     tile_bytes = TILE_BYTES * max(1, scale / 2) ** 2 if merger.purpose else None
     reporter.start("merging", len(tiles))
-    for merged, tile in zip(compute_map(merge, tiles, merger.device, tile_bytes), tiles):
-        if not merged.sum().isfinite():
-            raise BurstsrError(f"model {merger.name} gave values that are not finite")
-        image[tile.slices(scale, region)] = (
-            merged @ merged.new_tensor(AS_GREY) if burst.reference.grey else merged
-        )
+    for _ in compute_map(merge, tiles, merger.device, tile_bytes):
         reporter.advance()
     return image
