@@ -30,7 +30,7 @@ def quality():
     bursts = [(burst.read(), burst.read_truth()) for burst in find_bursts(DATA / "kodak-bursts")]
     for model, count in (("baseline", 1), ("challenge-x4", 1), ("challenge-x4", 4), ("challenge-x4", 14)):
         scores = [score(merge(b[:count], kind="challenge", model=model).clip(0, 1), t) for b, t in bursts]
-        print(f"{model}, {count} frames: {np.mean([s.psnr for s in scores]):.2f} dB")
+        print(f"{model}, {count} frames: {np.mean([s.psnr for s in scores]):.3f} dB")
 
 
 def patterns(folder=None):

@@ -35,6 +35,8 @@ from burstsr_cli.engine.runtime.devices import compute_map
 CPU = torch.device("cpu")
 TILE = 256  # pixels: the convolutions are timed at about the size in which they are merged
 NOISE = {"clean": 1e-4, "noisy": 2e-3, "very noisy": 1.5e-2}
+SHAKEN_NOISE = 0.01  # of the bursts that are timed
+BLACK, WHITE = 1024, 16383
 METHODS = "one frame", "align and average", "burstsr", "true motion", "true motion of the object too"
 
 
@@ -107,21 +109,23 @@ def shaken_scenes(megapixels, frames):
 def shaken_mosaics(megapixels, frames):
     rng = np.random.default_rng(1)
     for seen in shaken_scenes(megapixels, frames):
-        mosaic = 0.01 * rng.standard_normal(seen.shape[:2], np.float32)
+        mosaic = SHAKEN_NOISE * rng.standard_normal(seen.shape[:2], np.float32)
         for y, x in np.ndindex(2, 2):
             mosaic[y::2, x::2] += seen[y::2, x::2, y + x]
         yield mosaic
 
 
-def write_burst(folder, megapixels, frames):
+def write_frames(folder, mosaics):
     folder.mkdir()
-    for index, mosaic in enumerate(shaken_mosaics(megapixels, frames)):
+    for index, mosaic in enumerate(mosaics):
+        counts = (BLACK + (WHITE - BLACK) * mosaic).round().clip(0, WHITE).astype(np.uint16)
         with (folder / f"{index}.dng").open("wb") as file:
-            tags = dng.colour_tags(np.eye(3), np.ones(3))
-            dng.write_mosaic_dng(
-                file, (512 + 15871 * mosaic).clip(0, 16383).astype(np.uint16), 512, 16383, tags
-            )
+            dng.write_mosaic_dng(file, counts, BLACK, WHITE, dng.colour_tags(np.eye(3), np.ones(3)))
     return folder
+
+
+def write_burst(folder, megapixels, frames):
+    return write_frames(folder, shaken_mosaics(megapixels, frames))
 
 
 def speed(*sizes):

@@ -15,6 +15,11 @@ def blob(rng, size, share):
     return cv2.GaussianBlur((field > np.quantile(field, 1 - share)).astype(np.float32), (0, 0), LENS)
 
 
+def read_variance(shot_noise):
+    """As it follows the shot noise in real sensors (Brooks et al. 2019)."""
+    return float(np.exp(2.18 * np.log(shot_noise) + 1.2))
+
+
 def handheld_scene(photo, seed, shot_noise, near=True, shake=0.02, frames=FRAMES):
     """From an 8-bit sRGB photo: mosaics (N, H, W), the truth (2H, 2W, 3), and true flows (2, N, 2, H, W).
 
@@ -55,7 +60,7 @@ def handheld_scene(photo, seed, shot_noise, near=True, shake=0.02, frames=FRAMES
             )
             mosaic += cover * (np.take_along_axis(seen, colour, 2)[..., 0] - mosaic)
             flow.append(np.where(cover > 0.5, camera + own, flow[-1]))
-        deviation = np.sqrt(shot_noise * mosaic + np.exp(2.18 * np.log(shot_noise) + 1.2))
+        deviation = np.sqrt(shot_noise * mosaic + read_variance(shot_noise))
         mosaics.append((mosaic + deviation * rng.standard_normal(mosaic.shape, np.float32)).clip(max=1))
         flows.append([[part.real, part.imag] for part in flow[2:]])
     return np.array(mosaics, np.float32), truth, np.array(flows, np.float32).swapaxes(0, 1)
