@@ -59,6 +59,14 @@ def demo(folder, request):
 
 
 @case
+def infer_fast(folder, request):
+    truth = scene(40, 48)
+    save_all(folder / "in", shaken(truth, 3))
+    yield "infer", "in", "--out", "merged.dng", "--reference", 0, "--fast"
+    assert psnr(read_merged(folder / "merged.dng"), truth) > 35
+
+
+@case
 def infer_camera_files(folder, request):
     truth = scene(40, 48)
     save_all(folder / "in", shaken(truth, 3))
@@ -201,6 +209,13 @@ def train_handheld(folder, request):
     write_photos(folder)
     small = "--set", "synthesis.size=64", "--set", "synthesis.frames=2", "--set", "validation_size=1"
     yield from training("handheld", "--data", "photos", *small, *SMALL_NETWORK)
+
+
+@case
+def train_distilled(folder, request):
+    write_photos(folder)
+    small = "--set", "synthesis.size=64", "--set", "synthesis.frames=2", "--set", "validation_size=1"
+    yield from training("fast", "--data", "photos", *small, *SMALL_NETWORK)
 
 
 @case

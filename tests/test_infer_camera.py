@@ -41,6 +41,33 @@ def test_any_bayer_order_odd_size_and_black_levels(merged, tmp_path, order):
     assert np.allclose(image.mean((0, 1)), truth.mean((0, 1)), atol=1e-3)
 
 
+def test_fast_takes_the_small_model_and_a_rerun_tells_the_two_apart(cli, merged, tmp_path):
+    truth = scene(48, 64)
+    folder = save_all(tmp_path / "in", shaken(truth))
+    (fast, _), (named, _), (full, _) = (
+        merged(folder, "--reference", 0, *more) for more in (["--fast"], ["--model", "fast-x2"], [])
+    )
+    assert np.array_equal(fast, named) and psnr(full, truth) - 2.5 < psnr(fast, truth) < psnr(full, truth)
+    cli("infer", folder, "--out", tmp_path / "out", "--fast")
+    assert "fast was True" in cli("infer", folder, "--out", tmp_path / "out", code=1).err
+    assert "--model" in cli("infer", folder, "--out", tmp_path / "out", "--fast", "--model", "x", code=2).err
+
+
+def test_fast_gains_from_every_frame_of_a_long_burst(merged, tmp_path):
+    """Its first stage sees only the first few."""
+    truth = scene(32, 32)
+    folder = save_all(tmp_path / "in", shaken(truth, 16, noise=0.03))
+    few, every = (psnr(merged(folder, "--fast", "--reference", 0, "--frames", n)[0], truth) for n in (6, 16))
+    assert every > few + 0.6
+
+
+def test_fast_leaves_pictures_to_their_own_model(cli, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    for index in range(2):
+        cv2.imwrite(str(folder / f"{index}.png"), np.uint8(255 * scene(32, 32, 60 + index, 170)))
+    assert "merged by developed-x2" in cli("infer", folder, "--out", tmp_path / "out.png", "--fast").err
+
+
 @pytest.mark.parametrize("scale", [1, 4])
 def test_scales_cover_the_same_area(merged, tmp_path, scale):
     truth = scene(48, 64)

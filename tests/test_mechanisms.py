@@ -80,6 +80,16 @@ def test_parallax_is_followed():
     assert psnr(deep, truth, 16) - psnr(flat, truth, 16) > -0.6
 
 
+def test_quick_motion_is_within_a_tenth_of_a_pixel():
+    truth = stones(330, 512).repeat(2, 1)[:, :1402]
+    reference, frame = (
+        torch.from_numpy(expose(truth, shift, seed=k)) for k, shift in enumerate([(0, 0), (7.3, -2.6)])
+    )
+    full, quick = (Tracker(reference, each).track(frame[None], [1])[0].flow for each in (False, True))
+    assert quick.shape == full.shape and not torch.equal(quick, full)
+    assert (quick - torch.tensor([7.3, -2.6]).view(2, 1, 1))[:, 3:-3, 3:-3].norm(dim=0).mean() < 0.1
+
+
 def test_motion_steps_at_the_outline_of_a_near_thing():
     truth, step = stones(128, 128), 3.0 * (np.arange(256) >= 128)
     across = flow_between(expose(truth), expose(bent(truth, step), seed=1))[0]

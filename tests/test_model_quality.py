@@ -47,6 +47,12 @@ def test_burst_models(name):
     assert psnr_to_the_eye(merge(frames, model=model, device="cpu", **options), truth, 8) > floor
 
 
+@pytest.mark.parametrize(("name", "floor"), [("daylight", 33.5), ("dusk", 38.2), ("lamps at night", 43.4)])
+def test_the_fast_model(any_precision, name, floor):
+    frames, truth, _, options = BURSTS[name][0]()
+    assert psnr_to_the_eye(merge(frames, fast=True, device="cpu", **options), truth, 8) > floor
+
+
 @pytest.mark.parametrize("name", ["challenge, clean", "daylight", "lamps at night"])
 @pytest.mark.parametrize("coarse", ["bfloat16", "int8"])
 def test_burst_models_in_less_precision(name, coarse, tmp_path, monkeypatch):

@@ -14,8 +14,10 @@ from hypothesis import strategies as st
 from skimage.data import astronaut
 
 from burstsr_cli.engine.burst.model.network import BurstNet
+from burstsr_cli.engine.burst.model.pruning import prune_into
 from burstsr_cli.engine.burst.model.sampling import sample_grid
 from burstsr_cli.engine.burst.synthesis.camera import look_up
+from burstsr_cli.engine.burst.synthesis.handheld import VariedOptions, handheld_bursts
 from burstsr_cli.engine.burst.synthesis.single import synthesise
 from burstsr_cli.engine.formats.images import encode_rgb
 from burstsr_cli.engine.reporting import QUIET
@@ -150,12 +152,54 @@ def test_init_brings_its_sizes_and_the_task_its_geometry(cli, tmp_path):
     cli("train", "tiny.yaml", "--out", "first", "--steps", 1)
     args = ("train", "handheld", "--data", "photos", "--steps", 1, "--batch", 1, "--set", "validation_size=1")
     cli(*args, "--init", "first", "--set", "synthesis.size=64", "--out", "second")
-    expected = {"scale": 2, "phase": 0.5, "knee": 0.03, "fine": 16, "coarse": 16, "depths": [1, 1]}
+    sizes = {"fine": 16, "coarse": 16, "trust": 32, "depths": [1, 1]}
+    expected = {"scale": 2, "phase": 0.5, "knee": 0.03} | sizes
     assert read_model("second", "burst").architecture == expected
     assert all(torch.allclose(weights("first")[k], v, atol=1e-3) for k, v in weights("second").items())
     assert "--init none" in cli(*args, "--init", "first", "--set", "fine=32", code=2).err
     (tmp_path / "wb.safetensors").write_bytes(encode_model({}, "wb", {}))
     assert "is a wb model" in cli(*args, "--init", "wb.safetensors", code=1).err
+
+
+DISTILLING = "train", "fast", "--data", "photos", "--batch", 1, "--set", "synthesis={size: 64, frames: 3}"
+
+
+def test_a_distilled_model_starts_from_its_teacher_and_serves_cameras(cli):
+    """A rate near 0 leaves the pruned weights, each of which is one of the teacher's."""
+    cli(*DISTILLING, "--steps", 1, "--rate", 1e-12, "--set", "validation_size=1", "--out", "small")
+    small, large = read_model("small", "burst"), read_model("handheld-x2", "burst")
+    assert small.purpose == "handheld" and small.architecture == read_model("fast-x2", "burst").architecture
+    for name in ("stages.0.trust.b.weight", "stages.1.middle.1.a.weight", "stages.1.up.weight"):
+        assert torch.isin(small.weights[name].half(), large.weights[name].half()).all()
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"), [("teacher=challenge-x4", "no hand-held model"), ("trust=48", "may not be wider")]
+)
+def test_a_teacher_that_does_not_fit_is_refused(cli, setting, cause):
+    assert cause in cli(*DISTILLING, "--set", setting, "--out", "small", code=2).err
+
+
+def test_vivid_and_clean_bursts_differ_in_nothing_else():
+    photo = (
+        torch.from_numpy(astronaut()[:112, 200:312] / np.float32(255)).permute(2, 0, 1).expand(8, -1, -1, -1)
+    )
+    plain, vivid, clean = (
+        handheld_bursts(photo, seeded(3), VariedOptions(size=64, frames=2, **shares))
+        for shares in ({}, {"vivid_share": 1}, {"clean_share": 1})
+    )
+    assert torch.equal(vivid.positions, plain.positions) and torch.equal(clean.truth, plain.truth)
+    assert vivid.truth.amin(1).median() < 0.3 * plain.truth.amin(1).median()
+    assert (clean.noise <= plain.noise).all() and clean.noise[:, 0].max() < 2 / 1500
+
+
+def test_pruning_to_the_same_size_keeps_the_function():
+    large, small = (BurstNet(2, 0.5, fine=8, coarse=12, depths=[1, 2], trust=4).eval() for _ in range(2))
+    prune_into(small, large)
+    burst, places = torch.rand(1, 2, 4, 4, 4), 2 * sample_grid(4, 4, "cpu") + torch.rand(1, 2, 2, 1, 1, 1)
+    assert torch.allclose(
+        *(net(burst, places, torch.ones(1, 2, 1, 1, 1))[0][0] for net in (small, large)), atol=1e-5
+    )
 
 
 def test_own_network_trains_and_is_named_in_no_file(cli, tmp_path):

@@ -33,6 +33,7 @@ RUNS = {
     "score merged challenge --report report.html": "report.html",
     "synth --src scene.png --out handheld --kind handheld": "handheld/**/*.dng",
     "infer handheld --out shots --model handheld-x2": "shots/*.*",
+    "infer handheld --out quick --model fast-x2 --format dng": "quick/*.dng",
     "synth --src scene.png --out jpegs --kind developed": "jpegs/**/*.jpg",
     "infer jpegs --out stills --model developed-x2": "stills/*.*",
     "wb scene.png --out balanced --model wb-universal": "balanced/*.*",

@@ -53,6 +53,7 @@ def jobs(tiny):
     return {
         "challenge-x4": partial(merge, challenge, kind="challenge"),
         "handheld-x2": partial(merge, handheld, reference=0),
+        "fast-x2": partial(merge, handheld, reference=0),
         "developed-x2": partial(merge, developed, kind="developed", reference=0),
         "wb-universal": lambda **options: balance((photo / 255) ** 2.2 * [0.5, 1, 0.7], **options).illuminant,
         "wb-developed": lambda **options: balance(photo, developed=True, **options).illuminant,

@@ -50,12 +50,16 @@ def infer(
             min=0, max=1e6, metavar="SECONDS", help="The moment in a clip. Default: its sharpest stretch."
         ),
     ] = None,
+    fast: Annotated[
+        bool,
+        typer.Option("--fast", help="For camera RAW: half the time, and a little less fine detail."),
+    ] = False,
     model: Annotated[
         str | None,
         typer.Option(
-            help="challenge-x4, handheld-x2, developed-x2, baseline, a model file or a run. "
+            help="challenge-x4, handheld-x2, fast-x2, developed-x2, baseline, a model file or a run. "
             "Default: by the input.",
-            autocompletion=lambda: ["challenge-x4", "handheld-x2", "developed-x2", "baseline"],
+            autocompletion=lambda: ["challenge-x4", "handheld-x2", "fast-x2", "developed-x2", "baseline"],
         ),
     ] = None,
     network: Annotated[
@@ -118,10 +122,13 @@ def infer(
     \b
     burstsr infer shots/ --out merged.dng
     burstsr infer card/DCIM --out merged/ --format jpg
+    burstsr infer card/DCIM --out merged/ --fast
     burstsr infer clip.mov --at 1.5 --frames 16 --out still.jpg
     burstsr infer synburst-val --out predictions/
     """
     region = parse_crop(crop) if crop is not None else None
+    if fast and (model or network):
+        raise typer.BadParameter("it picks the model; leave out --model and --network", param_hint="--fast")
 
     from burstsr_cli.engine.burst.jobs import run
     from burstsr_cli.engine.burst.jobs.options import InferOptions
@@ -132,6 +139,7 @@ def infer(
         reference=reference,
         frames=frames,
         at=at,
+        fast=fast,
         model=model,
         network=network,
         format=output_format,

@@ -46,6 +46,11 @@ class Dice:
         seed = following_seed(self.next_stream().initial_seed(), b"fork")
         return Dice(torch.Generator(self.device).manual_seed(seed), self.count)
 
+    def aside(self) -> "Dice":
+        """Dice for draws that only some options make. Unlike a `fork`, they count as none here."""
+        seed = following_seed(self.generator.initial_seed(), b"aside")
+        return Dice(torch.Generator(self.device).manual_seed(seed), self.count)
+
     def uniform(self, low: float, high: float, *shape: int) -> Tensor:
         return low + (high - low) * torch.rand(
             self.count, *shape, generator=self.next_stream(), device=self.device

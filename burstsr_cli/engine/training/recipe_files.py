@@ -80,8 +80,8 @@ def anchored(recipe: Recipe, folder: Path) -> Recipe:
         path = folder / Path(name).expanduser()
         return str(path.resolve()) if path.exists() else name
 
-    init = recipe.init if recipe.init == "none" else anchor(recipe.init)
-    return recipe.model_copy(update={"data": [anchor(name) for name in recipe.data], "init": init})
+    models = {key: anchor(name) for key, name in recipe if key in ("init", "teacher") and name != "none"}
+    return recipe.model_copy(update={"data": [anchor(name) for name in recipe.data], **models})
 
 
 def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:

@@ -18,6 +18,7 @@ from burstsr_cli.engine.burst.merge.frames import Frame
 from burstsr_cli.engine.burst.merge.fringes import find_fringes
 from burstsr_cli.engine.burst.merge.handheld import HANDHELD_SCALE
 from burstsr_cli.engine.burst.merge.lens_blur import find_lens_blur, undo_lens_blur
+from burstsr_cli.engine.burst.merge.loading import FAST_MODELS
 from burstsr_cli.engine.burst.merge.selection import align_frames
 from burstsr_cli.engine.burst.merge.tiles import merge_image
 from burstsr_cli.engine.burst.sources.grain import add_grain
@@ -25,6 +26,7 @@ from burstsr_cli.engine.burst.sources.source import Finisher, Merged, Source
 from burstsr_cli.engine.errors import BurstsrError, FileError, UsageError
 from burstsr_cli.engine.formats.camera.look import MIN_BRACKET
 from burstsr_cli.engine.formats.pictures.orientation import upright
+from burstsr_cli.engine.runtime.heap import return_freed_memory
 
 
 class Alignment(NamedTuple):
@@ -83,8 +85,9 @@ class CameraJob(MergeJob[Source]):
         if reference is None:
             reference = next((index for index, frame in enumerate(frames) if frame.preferred), None)
         set_aside = strays.append if keep_strays else None
+        device, quick = plan.merger.device, self.options.fast and source.role in FAST_MODELS
         with naming(source, UsageError):
-            burst, used = align_frames(frames, reference, plan.merger.device, self.reporter, set_aside)
+            burst, used = align_frames(frames, reference, device, self.reporter, set_aside, quick)
         return Alignment(burst, used, finishers[used[0]], [frame.name for frame in frames], strays)
 
     def merge(self, source: Source, alignment: Alignment) -> None:
@@ -100,6 +103,7 @@ class CameraJob(MergeJob[Source]):
         gains = list(aligned.all_gains.values())
         if not options.keep_fringes and finisher.may_have_fringes(request):
             aligned = replace(aligned, fringes=find_fringes(used, gains))
+        return_freed_memory()  # the gaps that aligning has left are too small for the result
         image = merge_image(plan.merger, aligned, plan.scale, reporter, region=region).numpy()
         merged = Merged(image, used, gains, region, aligned.ceiling, aligned.fallback(region))
         if aligned.fringes:

@@ -11,7 +11,7 @@ import imagesize
 
 from burstsr_cli.engine.burst.jobs.merge_log import record_merge
 from burstsr_cli.engine.burst.jobs.options import InferOptions
-from burstsr_cli.engine.burst.merge.loading import load_merger
+from burstsr_cli.engine.burst.merge.loading import FAST_MODELS, load_merger
 from burstsr_cli.engine.burst.merge.merger import Merger
 from burstsr_cli.engine.burst.sources.source import CHALLENGE
 from burstsr_cli.engine.reporting import Reporter
@@ -46,6 +46,8 @@ class MergeJob(ABC, Generic[Burst]):
         models = [path for merger in self.mergers.values() for path in merger.files]
         self.outputs = Outputs(options.out, [*inputs, *models], options, options.overwrite, kind=KIND)
         for role, merger in self.mergers.items():
+            if options.fast and role not in FAST_MODELS:
+                reporter.note(f"--fast is for camera RAW, so {role} bursts are merged by {merger.name}")
             if merger.untrained:
                 reporter.note(f"{merger.name} has random weights: its results serve for timing alone")
             elif merger.purpose not in (None, "handheld" if role == "real" else role):
@@ -70,7 +72,8 @@ class MergeJob(ABC, Generic[Burst]):
         options = self.options
         output_format = options.output_format(default_format)
         if role not in self.mergers:
-            self.mergers[role] = load_merger(role, options.model, options.device, options.network)
+            model = FAST_MODELS.get(role) if options.fast else options.model
+            self.mergers[role] = load_merger(role, model, options.device, options.network)
             self.tools[role] = self.mergers[role].identity()
         merger, targets = self.mergers[role], options.targets(name, output_format)
         return Plan(merger, output_format, options.scale or scale, list(files), self.tools[role], targets)

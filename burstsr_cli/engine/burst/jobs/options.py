@@ -21,6 +21,7 @@ class InferOptions:
     reference: int | None = None
     frames: int | None = None  # only the first so many of each burst, or so many of a clip
     at: float | None = None  # seconds into a clip
+    fast: bool = False
     model: str | None = None
     network: str | None = None
     format: str | None = None

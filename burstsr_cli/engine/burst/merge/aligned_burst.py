@@ -36,6 +36,7 @@ class AlignedBurst:
     helped: Tensor | None = None  # (1, rows, columns): 1 where the reference has help from another frame
     fringes: Fringes | None = None  # of the lens, to be removed from every layer
     layers: tuple[Layer, ...] = ()
+    quick: bool = False  # it was aligned, and is to be merged, with the shortcuts of `--fast`
 
     @property
     def reference(self) -> Frame:

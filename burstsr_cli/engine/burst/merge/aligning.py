@@ -66,6 +66,7 @@ class Aligner:
     lights: Lights
     device: torch.device
     reporter: Reporter
+    quick: bool = False
     too_dark: set[Frame] = field(default_factory=set)  # frames of the scene that would add only noise
     refocused: set[Frame] = field(default_factory=set)  # and those that are sharp at another distance
 
@@ -90,7 +91,7 @@ class Aligner:
         self.reporter.start("aligning", len(frames))
         followed: Followed = {}
         for brighter, alike in by_excess(reference, frames, self.lights).items():
-            work = partial(follow_group, Tracker(searched(reference, brighter)))
+            work = partial(follow_group, Tracker(searched(reference, brighter), self.quick))
             groups = [alike[at : at + count] for at in range(0, len(alike), count)]
             for found in compute_map(work, groups, device, WORKING_BYTES * count * reference.mosaic.numel()):
                 followed |= found
@@ -111,7 +112,7 @@ class Aligner:
         followed = {frame: track for frame, track in followed.items() if frame not in self.refocused}
         if anchor.developed:
             even_tones(anchor, followed)
-        return assemble(anchor, followed, self.device)
+        return replace(assemble(anchor, followed, self.device), quick=self.quick)
 
     def chain(
         self, reference: Frame, frames: Sequence[Frame], longer: bool

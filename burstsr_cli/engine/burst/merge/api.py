@@ -10,13 +10,14 @@ from burstsr_cli.engine.burst.merge.challenge import CHALLENGE_SCALE
 from burstsr_cli.engine.burst.merge.developed import check_pictures, merge_developed
 from burstsr_cli.engine.burst.merge.frames import size_problem
 from burstsr_cli.engine.burst.merge.handheld import HANDHELD_SCALE, merge_mosaics
-from burstsr_cli.engine.burst.merge.loading import load_merger
+from burstsr_cli.engine.burst.merge.loading import FAST_MODELS, load_merger
 from burstsr_cli.engine.burst.merge.reference import reference_first
 from burstsr_cli.engine.errors import UsageError
 from burstsr_cli.engine.formats.camera.mosaics import mosaic_of, pattern_of, planes_of
 from burstsr_cli.engine.formats.camera.patterns import is_known
 from burstsr_cli.engine.formats.camera.phases import find_pattern
 from burstsr_cli.engine.reporting import QUIET, Reporter
+from burstsr_cli.engine.storage.settings import Role
 
 KINDS = ("handheld", "developed", "challenge")
 SCALES = (1, 2, 4)
@@ -41,6 +42,7 @@ def merge(
     reference: int | None = None,
     bayer: str | None = "RGGB",
     keep_fringes: bool = False,
+    fast: bool = False,
     model: str | Path | None = None,
     device: str = "auto",
     reporter: Reporter = QUIET,
@@ -53,8 +55,8 @@ def merge(
     the result: (scale H, scale W). Frames that are demosaicked already are (N, H, W, 3).
 
     `handheld` is for anything from a real camera: scale 2 and the sharpest frame as the reference, unless
-    given, and colour fringes go unless `keep_fringes`. `challenge` is for bursts of the NTIRE generator:
-    RGGB, scale 4 and frame 0.
+    given, and colour fringes go unless `keep_fringes`. `fast` takes half the time, and loses a little fine
+    detail. `challenge` is for bursts of the NTIRE generator: RGGB, scale 4 and frame 0.
 
     `developed` is for JPEG or video frames, with the same defaults as `handheld`. They are sRGB (N, H, W, 3)
     or grey (N, H, W), as uint8, uint16 or floats from 0 to 1. The result is of that kind too, from 0 to 1.
@@ -62,6 +64,8 @@ def merge(
     given = np.asarray(frames)
     if kind not in KINDS or scale not in (None, *SCALES):
         raise UsageError(f"kind is one of {KINDS}, and scale 1, 2 or 4")
+    if fast and (model is not None or kind != "handheld"):
+        raise UsageError("fast is for kind='handheld', and picks the model itself")
     pattern = None if bayer is None else checked_pattern(bayer)
     if kind == "developed":
         check_pictures(given)
@@ -83,8 +87,12 @@ def merge(
     if kind == "handheld":
         samples, scale = mosaics.numpy(), scale or HANDHELD_SCALE
         pattern = find_pattern(samples[0]) if full_colour else pattern
-        merger = load_merger("developed" if full_colour and pattern is None else kind, model, device)
-        merged = merge_mosaics(merger, samples, scale, reference, reporter, pattern, keep_fringes).numpy()
+        role: Role = "developed" if full_colour and pattern is None else kind
+        fast = fast and role in FAST_MODELS
+        merger = load_merger(role, FAST_MODELS[role] if fast else model, device)
+        merged = merge_mosaics(
+            merger, samples, scale, reference, reporter, pattern, keep_fringes, fast
+        ).numpy()
         return merged if full_colour or bayer else merged[..., 0].copy()
     if bayer != "RGGB" or (mosaics.shape[1] | mosaics.shape[2]) % 2:
         raise UsageError("challenge bursts are RGGB, with even sides")

@@ -24,13 +24,14 @@ def merge_mosaics(
     reporter: Reporter,
     pattern: np.ndarray | None = RGGB,
     keep_fringes: bool = True,
+    quick: bool = False,
 ) -> Tensor:
     """(N, H, W) float32, or (N, H, W, 3) -> (scale H, scale W, 3). `pattern` is as for `make_frame`."""
     developed = mosaics.ndim == 4 and pattern is None
     frames = [
         make_frame(f"frame {k}", mosaic, pattern, developed=developed) for k, mosaic in enumerate(mosaics)
     ]
-    burst, used = align_frames(frames, reference, merger.device, reporter)
+    burst, used = align_frames(frames, reference, merger.device, reporter, quick=quick)
     if not (keep_fringes or burst.reference.grey):
         burst = replace(burst, fringes=find_fringes(used, list(burst.all_gains.values())))
     return merge_image(merger, burst, scale, reporter)

@@ -17,6 +17,7 @@ from burstsr_cli.engine.storage.model_files import BUNDLED, ModelFile, default_m
 from burstsr_cli.engine.storage.settings import Role
 
 BASELINE = "baseline"
+FAST_MODELS: dict[Role, str] = {"handheld": "fast-x2", "real": "fast-x2"}
 
 
 def purpose_by_phase(phase: float) -> str:

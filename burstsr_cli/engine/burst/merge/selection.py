@@ -40,10 +40,12 @@ def align_frames(
     device: torch.device,
     reporter: Reporter,
     set_aside: Callable[[Frame], None] | None = None,
+    quick: bool = False,
 ) -> tuple[AlignedBurst, list[Frame]]:
     """The burst, and the frames that it holds, reference first. What is left out is named in a note.
 
     A frame that may show another scene goes to `set_aside` instead, for a caller that merges those too.
+    `quick` takes the shortcuts of `--fast`.
     """
     check_reference(reference, len(frames))
     duplicates = duplicates_in(frames)
@@ -51,7 +53,7 @@ def align_frames(
         reporter.note(f"{copy.name}: dropped, as a duplicate of {original.name}")
     distinct = [frame for frame in frames if frame not in duplicates]
 
-    aligner = Aligner(lights_of(distinct), device, reporter)
+    aligner = Aligner(lights_of(distinct), device, reporter, quick)
     if reference is None:
         burst = align_on_best(distinct, aligner)
     else:

@@ -116,6 +116,7 @@ class BurstNet(nn.Module):
         usable: Tensor,
         realign: Realign | None = None,
         reference: Tensor | None = None,
+        sketch_frames: int | None = None,
     ) -> tuple[list[Tensor], Tensor]:
         """Merge `burst` (B, N, 4, h, w): linear RGGB with white at 1, and frame 0 the reference.
 
@@ -123,11 +124,15 @@ class BurstNet(nn.Module):
         each frame or sample, usually by 1 or 0. Returns images (B, 3, H, W) and the final positions. The last
         image is the result; in training mode, the earlier stages' images come before it. The canvas covers
         frame 0, or the part of it that is given as `reference` (B, 4, h', w').
+
+        To save time, the first of several stages may see only the first `sketch_frames`.
         """
         burst = self.compress(burst)
         cells = to_cells(self.first_guess(burst[:, 0] if reference is None else self.compress(reference)))
         rows, columns = cells.shape[1:3]
-        sampler = self.sampler(burst, positions, usable, rows, columns)
+        sketching = sketch_frames is not None and len(self.stages) > 1 and not realign
+        seen = slice(sketch_frames if sketching else None)
+        sampler = self.sampler(burst[:, seen], positions[:, seen], usable[:, seen], rows, columns)
         state, images = None, []
         for stage in self.stages:
             evidence = sampler.weigh(cells, stage.trust)
@@ -137,5 +142,7 @@ class BurstNet(nn.Module):
                 images.append(from_cells(self.expand(cells)))
             if realign and not last:
                 positions = realign(cells.detach(), burst, positions, torch.cat(evidence.trusts, 1).detach())
-                sampler = self.sampler(burst, positions, usable, rows, columns)
+            if (realign or sketching) and not last:
+                del sampler, evidence  # their memory serves the next
+                sampler, sketching = self.sampler(burst, positions, usable, rows, columns), False
         return images, positions

@@ -24,6 +24,7 @@ OTHER_MOTIONS = 2  # a frame at most, since each takes as long as the first
 ANOTHER_MOTION = 1.5  # pixels of a level: closer than this, two flows may be the same one, roughly known
 GROWING_STEPS = 6  # for a second motion, which is known in one tile at first, and spreads with each step
 STEPS = 2  # of Lucas-Kanade at each level; a third changes nothing
+QUICK_FROM_LEVEL = 2  # of the search: frames of over 640 px; smaller ones take no time anyway
 CHANCE = (0.2, 0.4)  # coherence that noise may reach: at the finest level, and where an error would grow
 # Tones are straight up to this share of the scene's median, plus a floor for the read noise of a black one.
 STRAIGHT_SHARE, STRAIGHT_FLOOR = 0.5, 0.002
@@ -142,19 +143,24 @@ def with_other_motions(pyramid: Sequence[Blocks], found: Sequence[Motion], rigid
 
 
 class Tracker:
-    """Follows frames against one reference. Mosaics are linear, with white at 1, in any Bayer order."""
+    """Follows frames against one reference. Mosaics are linear, with white at 1, in any Bayer order.
 
-    def __init__(self, reference: Tensor):
+    `quick` leaves out the finest level of a large frame, which is three quarters of the work.
+    """
+
+    def __init__(self, reference: Tensor, quick: bool = False):
         self.levels = grey_pyramid(reference[None])
-        fine = [smooth(x) for x in (reference[None, None].float(), *self.levels[:-1])]
         height, width = reference.shape
         self.extents = [(height / 2 ** (n + 1), width / 2 ** (n + 1)) for n in range(len(self.levels))]
         self.search_level = min(sum(max(size) > SEARCH_SIDE for size in self.extents), len(self.levels) - 1)
         self.check_level = min(max(self.search_level, FINEST_CHECK_LEVEL), len(self.levels) - 1)
         self.offset = STRAIGHT_SHARE * self.levels[-1].median().clamp(min=0) + STRAIGHT_FLOOR
         self.textured = self.texture(self.levels)
-        self.searched, self.fine = fine[self.search_level], list(map(self.evened, fine))
-        self.brightest = float(fine[0].max())
+        self.finest = int(quick and self.search_level >= QUICK_FROM_LEVEL)
+        larger = dict(list(enumerate([reference[None, None], *self.levels[:-1]]))[self.finest :])
+        fine = {n: smooth(image.float()) for n, image in larger.items()}
+        self.searched, self.brightest = fine[self.search_level], float(fine[self.finest].max())
+        self.fine = {n: self.evened(image) for n, image in fine.items()}
 
     def evened(self, linear: Tensor) -> Tensor:
         """About a square root, which evens out the noise, but straight through the noise around black."""
@@ -198,7 +204,7 @@ class Tracker:
         levels = grey_pyramid(mosaics)
         camera, gains = self.first_guess(levels, levels[0].new_tensor(expected_gains).view(-1, 1, 1))
         pyramid, clips = [], float(gains.min()) < self.brightest  # coarsest first
-        for n in reversed(range(len(levels))):
+        for n in reversed(self.fine):
             # What one of the two clips, the other must not show.
             reference = self.fine[n].minimum(self.evened(gains)) if clips else self.fine[n]
             frames = self.evened((gains * levels[n]).clamp_(max=1))
@@ -206,8 +212,11 @@ class Tracker:
         rigid = camera / 2 ** (len(levels) - 1 - self.search_level)
         found = descend(pyramid, rigid)
 
-        check = -1 - self.check_level
+        check = len(levels) - 1 - self.check_level
         matches = self.match(pyramid[check], found[check].flow, self.texture(levels))
         flow = with_other_motions(pyramid, found, rigid)
-        flows = 2 * pyramid[-1].sharpen(flow).transpose(0, 1).cpu()
+        flow = pyramid[-1].sharpen(flow)
+        if self.finest:
+            flow = 2 * enlarge(flow, 2, levels[0][..., ::BLOCK, ::BLOCK])
+        flows = 2 * flow.transpose(0, 1).cpu()
         return list(map(Track, flows, gains.flatten().tolist(), matches.tolist()))

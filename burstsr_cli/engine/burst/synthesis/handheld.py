@@ -25,6 +25,7 @@ PHASE = 0.5  # frame 0's mosaic pixel u lies at 2 u + PHASE in the truth
 X_TRANS, QUAD_BAYER = pattern_of("GGRGGBGGBGGRBRGRBGGGBGGRGGRGGBRBGBRG"), pattern_of("RRGGRRGGGGBBGGBB")
 QUAD_SHARE = 0.28  # of the other patterns; X-Trans comes in every phase, and so needs more examples
 TRIPOD_SHARE, SHAKEN_SHARE, LEAVES_SHARE, LOST_SHARE, BANDS_SHARE = 0.12, 0.15, 0.25, 0.01, 0.1
+GOOD_LIGHT = 1500, 30000  # photons on a white surface
 COLOURED_BLUR_SHARE = 0.3  # of lenses: red and blue are softer than green
 
 
@@ -35,6 +36,10 @@ class VariedOptions(HandheldOptions):
     bracket_share: float = Field(0, ge=0, le=1)
     fringe_share: float = Field(0, ge=0, le=1)  # they stay in the truth, as they are removed after the merge
     gain_share: float = Field(0, ge=0, le=1)  # shown darker or brighter, as the merge shows them to a network
+    vivid_share: float = Field(
+        0, ge=0, le=1
+    )  # in colours so pure that a channel is nearly empty, as under LEDs
+    clean_share: float = Field(0, ge=0, le=1)  # with as little noise as in good light
     headroom: float = Field(
         0, ge=0
     )  # by which the truth may pass white where no sample clips, as a star does
@@ -125,12 +130,31 @@ def network_gain(truth: Tensor, dice: Dice, options: VariedOptions) -> Tensor:
     return gain.where(dice.chance(options.gain_share, 1, 1, 1), 1)
 
 
+def vivid(photo: Tensor, dice: Dice, options: VariedOptions) -> Tensor:
+    """In some photos, each pixel loses most or all of the white that is mixed into its colour."""
+    if not options.vivid_share:
+        return photo
+    white = photo.amin(1, keepdim=True) * dice.uniform(0.6, 1.3, 1, 1, 1).clamp(max=1)
+    pure = (photo - white) * dice.log_uniform(0.3, 2, 3, 1, 1)
+    return pure.where(dice.chance(options.vivid_share, 1, 1, 1), photo)
+
+
+def quieter(noise: Tensor, brightness: Tensor, dice: Dice, options: VariedOptions) -> Tensor:
+    """The `sensor_levels` (B, 2), but for some scenes no more than good light leaves."""
+    if not options.clean_share:
+        return noise
+    shot = brightness / dice.log_uniform(*GOOD_LIGHT)
+    share = (shot / (noise[:, 0] + 1e-12)).clamp(max=1).where(dice.chance(options.clean_share), 1)
+    return noise * torch.stack([share, share**2], 1)
+
+
 def handheld_bursts(srgb: Tensor, generator: torch.Generator, options: HandheldOptions) -> Bursts:
     """From (B, 3, crop, crop) sRGB in 0..1. Frame 0 is never shaken, and is the shortest exposure."""
     dice, count, size = Dice(generator, len(srgb)), options.frames, options.planes
     options = VariedOptions.model_validate(options.model_dump())
     photo, matrices, gains = camera.expose(srgb, dice, options)
-    behind, front, cover, light = make_scene(photo, 1 / gains, dice)
+    extra = dice.aside()
+    behind, front, cover, light = make_scene(vivid(photo, extra, options), 1 / gains, dice)
     fringes, fringing = dice.chance(options.fringe_share), dice.fork()
     if options.fringe_share:
         behind = fringed(behind, fringes, fringing)
@@ -163,7 +187,7 @@ def handheld_bursts(srgb: Tensor, generator: torch.Generator, options: HandheldO
 
     steps, noise, sensing = (
         exposure_steps(dice, options),
-        sensor_levels(light[:, 1], dice, options),
+        quieter(sensor_levels(light[:, 1], dice, options), light[:, 1], extra, options),
         dice.fork(),
     )
     samples = (sense(clean * steps, noise, sensing) if options.noise else clean * steps).clamp_(max=1)

@@ -8,6 +8,7 @@ from burstsr_cli.engine.training.task import Task
 TASKS = {
     "challenge": "simulated:ChallengeTask",
     "handheld": "simulated:HandheldTask",
+    "distilled": "distilled:DistilledTask",
     "developed": "developed:DevelopedTask",
     "real": "real:RealTask",
     "wb": "wb:WbTask",

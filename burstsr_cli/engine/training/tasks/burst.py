@@ -1,7 +1,7 @@
 """What the burst tasks share: the network, or the user's own in its place, and the sample picture."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -22,7 +22,8 @@ from burstsr_cli.engine.storage.model_files import ModelFile
 from burstsr_cli.engine.training.recipe import Recipe
 from burstsr_cli.engine.training.task import Setup, Task
 
-SIZES = ("fine", "coarse", "depths")
+WIDTHS = ("fine", "coarse", "trust")
+SIZES = (*WIDTHS, "depths")
 LAPTOP_PIXELS_AT_ONCE = 300_000  # of output; the backward pass keeps about 2 kB for each
 OUTER_LAYERS = ("leave.weight", "trust.a.weight", "trust.c.weight")
 
@@ -31,10 +32,18 @@ class BurstRecipe(Recipe):
     fine: int = Field(128, ge=1, le=MAX_WIDTH)  # the width at a quarter of the output's size
     coarse: int = Field(192, ge=1, le=MAX_WIDTH)  # and at an eighth
     depths: list[Annotated[int, Field(ge=1)]] = Field([1, 2, 3], min_length=1)  # one for each stage
+    trust: int = Field(32, ge=1, le=MAX_WIDTH)  # the width of the network that weighs each frame's samples
     knee: float = Field(0, ge=0)  # values above it are compressed inside the network; 0 for none
     validation_size: int = Field(32, ge=1, le=1024)  # at most this many photos or scenes are set aside
     mixed_precision: bool = True  # bfloat16, where that is faster
     trained_network: NetworkName | None = None  # a record of --network, which is never built from here
+
+
+def sizes_of(network: BurstNet) -> dict[str, Any]:
+    first, depths = network.stages[0], [len(stage.middle) for stage in network.stages]
+    return dict(
+        zip(SIZES, (first.down.in_channels, first.down.out_channels, first.trust.a.out_channels, depths))
+    )
 
 
 class BurstTask(Task):
@@ -73,9 +82,7 @@ class BurstTask(Task):
 
     def adopt_sizes(self, start: BurstNet) -> None:
         """Take the sizes of the starting weights, unless the recipe asks for others than the usual ones."""
-        stage = start.stages[0]
-        sizes = (stage.down.in_channels, stage.down.out_channels, [len(each.middle) for each in start.stages])
-        for key, size in zip(SIZES, sizes):
+        for key, size in sizes_of(start).items():
             if (asked := getattr(self.recipe, key)) not in (size, BurstRecipe.model_fields[key].default):
                 raise UsageError(
                     f"{self.recipe.init} has {key} = {size}, and the recipe asks for {asked}; "

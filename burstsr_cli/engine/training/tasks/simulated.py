@@ -137,6 +137,9 @@ class SimulatedTask(BurstTask):
     def error_weight(self, result: Tensor) -> Tensor | float:
         return 1.0
 
+    def error(self, result: Tensor, truth: Tensor) -> Tensor:
+        return result - truth
+
     def penalty(self, error: Tensor) -> Tensor:
         if self.recipe.loss == "log_mse":
             return log_error(error)
@@ -148,7 +151,7 @@ class SimulatedTask(BurstTask):
         result = result.clamp(0, 1) if self.recipe.loss_clamp else result
         weight = self.error_weight(result.detach()) if self.recipe.loss == "log_mse" else 1.0
         guidance = sum(self.penalty((image - blurred) * weight) for image in early)
-        return self.penalty((result - truth) * weight) + EARLY_STAGES_WEIGHT * guidance
+        return self.penalty(self.error(result, truth) * weight) + EARLY_STAGES_WEIGHT * guidance
 
     def validate(self) -> float:
         scores = []
