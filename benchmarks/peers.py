@@ -26,6 +26,7 @@ import tifffile
 from handheld import NOISE, SHAKEN_NOISE, kodak_photos, psnr, write_burst, write_frames
 from inputs import DATA
 from scenes import handheld_scene, read_variance
+from speed import FEW
 from yardsticks import EARLIER, command, earlier_code, seconds
 
 from burstsr_cli.engine.formats.camera.raw import LINEAR_WHITE, read_raw, to_counts
@@ -33,7 +34,6 @@ from burstsr_cli.engine.formats.datasets.burst_sets import find_bursts
 
 SCORED_FRAMES, TIMED_FRAMES = 10, 14
 WALL = 6  # photos a side, which makes frames of 1152 px; one HDR+ needs 1,000
-FEW = 4  # challenge bursts, whose run has all the start-up of a longer one
 
 
 def scored_bursts(folder):

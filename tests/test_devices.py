@@ -58,20 +58,21 @@ def demo(folder, request):
     assert read_merged(folder / "demo/merged.dng").mean() > 0.01
 
 
-@case
-def infer_fast(folder, request):
+def merging(folder, option, floor):
     truth = scene(40, 48)
     save_all(folder / "in", shaken(truth, 3))
-    yield "infer", "in", "--out", "merged.dng", "--reference", 0, "--fast"
-    assert psnr(read_merged(folder / "merged.dng"), truth) > 35
+    yield "infer", "in", "--out", "merged.dng", "--reference", 0, option
+    assert psnr(read_merged(folder / "merged.dng"), truth) > floor
+
+
+@case
+def infer_fast(folder, request):
+    yield from merging(folder, "--fast", floor=35)
 
 
 @case
 def infer_camera_files(folder, request):
-    truth = scene(40, 48)
-    save_all(folder / "in", shaken(truth, 3))
-    yield "infer", "in", "--out", "merged.dng", "--reference", 0, "--preview"
-    assert psnr(read_merged(folder / "merged.dng"), truth) > 36
+    yield from merging(folder, "--preview", floor=36)
 
 
 @case
@@ -204,18 +205,20 @@ def train_resumed_from_the_cpu(folder, request):
     assert "2 steps" in run.out
 
 
-@case
-def train_handheld(folder, request):
+def simulated_training(folder, recipe):
     write_photos(folder)
     small = "--set", "synthesis.size=64", "--set", "synthesis.frames=2", "--set", "validation_size=1"
-    yield from training("handheld", "--data", "photos", *small, *SMALL_NETWORK)
+    yield from training(recipe, "--data", "photos", *small, *SMALL_NETWORK)
+
+
+@case
+def train_handheld(folder, request):
+    yield from simulated_training(folder, "handheld")
 
 
 @case
 def train_distilled(folder, request):
-    write_photos(folder)
-    small = "--set", "synthesis.size=64", "--set", "synthesis.frames=2", "--set", "validation_size=1"
-    yield from training("fast", "--data", "photos", *small, *SMALL_NETWORK)
+    yield from simulated_training(folder, "fast")
 
 
 @case

@@ -113,13 +113,15 @@ def test_int8_enlarges_as_floats_do():
     assert torch.allclose(Int8Up(up)(x), up(x), atol=0.04)
 
 
-@pytest.mark.parametrize("form", [Int8Block, Int8WinogradBlock])
-def test_int8_keeps_the_dark_beside_the_bright_and_ignores_the_tile(form):
-    block, x = Block(64), torch.randn(1, 64, 8, 24)
+@pytest.mark.parametrize(
+    ("form", "share", "reach", "cut"), [(Int8Block, 0.02, 2, 7), (Int8WinogradBlock, 0.03, 4, 8)]
+)
+def test_int8_keeps_the_dark_beside_the_bright_and_ignores_the_tile(form, share, reach, cut):
+    block, x = Block(64), torch.randn(1, 64, 8, 20)
     x[..., :4] *= 1e4
     whole, exact = form(block)(x.clone()), block(x)
-    assert (whole - exact)[..., 8:].std() < 0.03 * (exact - x)[..., 8:].std()
-    assert torch.equal(form(block)(x[..., 8:].clone())[..., 4:], whole[..., 12:])
+    assert (whole - exact)[..., 4 + reach :].std() < share * (exact - x)[..., 4 + reach :].std()
+    assert torch.equal(form(block)(x[..., cut:].clone())[..., reach:], whole[..., cut + reach :])
 
 
 @pytest.mark.parametrize("form", [Int8Single, Int8Winograd])

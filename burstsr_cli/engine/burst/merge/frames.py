@@ -123,6 +123,3 @@ def make_frame(
     return Frame(
         name, stored, picture, np.roll(pattern, (top, left), (0, 1)), light, checksum, grey, developed
     )
-    return Frame(
-        name, stored, picture, np.roll(pattern, (top, left), (0, 1)), light, checksum, grey, developed
-    )

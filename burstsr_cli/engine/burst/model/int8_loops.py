@@ -32,7 +32,7 @@ NARROWEST = 8  # channels; every input has a multiple of these
 SIGNED_ZERO = 128  # the code of 0, where there are negative values
 POINTS = 16  # to which Winograd's form takes a window of 4 x 4 pixels
 AHEAD = 4  # pixels that are fetched early, as the processor cannot foresee a window's zigzag
-ROUNDER = 1.5 * 2**23
+ROUNDER = 1.5 * 2**23  # floats of this size are whole numbers, so adding it rounds
 TINY_BITS = 1 << 24  # of a float by which it is safe to divide
 
 

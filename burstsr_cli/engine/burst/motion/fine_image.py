@@ -22,10 +22,10 @@ MAX_SHIFT, MAX_TURN = 6, math.radians(1)  # the challenge's motion
 REACH = MAX_SHIFT + 1
 TURNS = 5  # tried in the search; the refinement covers what lies between them
 CANDIDATES = 16  # minima that are refined: about as many periods of a fine pattern as lie within reach
+KEPT = 6, 3, 1  # of those, after each step of refining; the first already tells the likely ones
 SHARP, WIDE = 0.33 * ZOOM, 0.55 * ZOOM  # sigmas of the kernels that make samples into an image
 SPARSE = 0.3 / ZOOM**2  # with less cover than this, in samples a pixel, the wide kernel takes over
 DEBLURRING_FRAMES, DEBLURRING_STEPS, DEBLURRING_RATE = 4, 2, 1.3  # fewer frames leave too many gaps for it
-KEPT = 6, 3, 1  # of them after each step of that; the first already tells the likely ones
 MAX_STEP, DAMPING = 0.4, 0.01  # a longer step, in pixels, could reach the next period
 TOO_FAR_PENALTY = 0.3  # of a pose's cost, for each pixel that it lies beyond the challenge's motion
 
@@ -92,11 +92,8 @@ class FineImage:
         """What `search` needs of one frame, at each trial angle."""
         powers = torch.stack([torch.ones_like(frame), frame, frame**2])[:, None]
         trials = self.as_motion(F.pad(self.turns[:, None], (2, 0)))
-        layers = powers.new_zeros(len(trials), len(powers), *self.shape)
-        for motion, layer in zip(trials, layers):
-            taps = self.taps(motion[None])
-            taps.splat(powers * taps.inside, layer)
-        return spectra_of(layers.unbind(1), self.shape)
+        layers = torch.stack([self.splat(powers, self.taps(motion[None])) for motion in trials], 1)
+        return spectra_of(layers.unbind(), self.shape)
 
     def search(self, frame: Spectra, image: Tensor, known: Tensor) -> Tensor:
         """The poses at the lowest local minima of the frame's mean squared difference from `image`."""

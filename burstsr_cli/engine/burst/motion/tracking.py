@@ -16,7 +16,14 @@ from torch import Tensor
 
 from burstsr_cli.engine.burst.motion.block_flow import Blocks, significant, times
 from burstsr_cli.engine.burst.motion.filters import enlarge, halve, smooth
-from burstsr_cli.engine.burst.motion.pyramid import BLOCK, block_sums, gradient_energy, grey_pyramid, warp
+from burstsr_cli.engine.burst.motion.pyramid import (
+    BLOCK,
+    block_peaks,
+    block_sums,
+    gradient_energy,
+    grey_pyramid,
+    warp,
+)
 from burstsr_cli.engine.burst.motion.search import SEARCH_SIDE, search
 from burstsr_cli.engine.burst.motion.second_motion import Lead, find_leads, verdicts
 
@@ -185,7 +192,7 @@ class Tracker:
         blocks = Blocks(levels[at], self.searched, self.extents[at])
         flow = blocks.camera_flow(camera)
         pair = torch.cat([blocks.frames, blocks.seen(flow)])
-        unclipped = F.max_pool2d(pair, BLOCK).amax(0) < GREY_CLIPS
+        unclipped = block_peaks(pair).amax(0) < GREY_CLIPS
         ours, theirs = block_sums(pair) / BLOCK**2
         means = (x.flatten(1) for x in (gains * ours, theirs, unclipped & blocks.inside(flow)[0]))
         return camera, gains * brightness(*means).view_as(gains)
